@@ -33,7 +33,7 @@ def adult(seed, **changes):
 
 
 def test_adult_is_accurate_and_fair_and_keeps_every_honest_site():
-    results, accuracies, exact = zip(*map(adult, range(100, 103)), strict=True)
+    results, accuracies, exact = zip(*map(adult, range(100, 108)), strict=True)
     assert np.mean(accuracies) >= 0.83 and np.mean(exact) <= 0.06
     for result, gap in zip(results, exact, strict=True):
         assert gap <= result.bound and result.estimate == pytest.approx(gap, abs=0.02)

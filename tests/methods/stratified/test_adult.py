@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from fairhold.errors import InputError
 from fairhold.experiments.setups import load_setup
+from fairhold.methods.stratified.method import CAUTION
 from fairhold.simulation import Split, draw_attackers, simulate
 
 
@@ -29,9 +30,23 @@ def honest_training_gap(result):
     return max(each.gaps[result.settings.metric] for each in result.training.attributes.values())
 
 
-def assert_near_oracle(result, on=None, accuracy=0.005, spd=0.01):
+def oracle_of(result, on=None):
     settings = result.settings
-    oracle = run(on, method="oracle", attack=settings.attack, tolerate=settings.tolerate)
+    return run(on, method="oracle", attack=settings.attack, tolerate=settings.tolerate)
+
+
+def assert_near_oracle_on_average(splits, accuracy=0.003, spd=0.005, **changes):
+    """The hedges cost a single run up to a point or so, and the promise is about the mean."""
+    results = [run(on, **changes) for on in splits]
+    pairs = [(result, oracle_of(result, on)) for result, on in zip(results, splits, strict=True)]
+    assert np.mean([oracle.accuracy - ours.accuracy for ours, oracle in pairs]) <= accuracy
+    assert np.mean([gap(ours) - gap(oracle) for ours, oracle in pairs]) <= spd
+    assert not any(client.excluded for result in results for client in result.clients)
+    return results
+
+
+def assert_near_oracle(result, on=None, accuracy=0.005, spd=0.01):
+    oracle = oracle_of(result, on)
     assert result.accuracy >= oracle.accuracy - accuracy
     assert gap(result) <= gap(oracle) + spd
     assert not any(client.excluded and not client.attacker for client in result.clients)
@@ -39,13 +54,13 @@ def assert_near_oracle(result, on=None, accuracy=0.005, spd=0.01):
 
 
 def test_with_no_attack_it_is_accurate_fair_and_quick():
-    result = run()
-    assert_near_oracle(result, accuracy=0.003, spd=0.005)
-    assert result.accuracy >= 0.83
-    assert result.estimate == honest_training_gap(result) <= 0.05
-    assert result.verdict == "unverified"
-    assert result.rounds <= 30
-    assert run(max_gap=1).gaps["sex"] > 0.15
+    results = assert_near_oracle_on_average([split(seed=seed) for seed in range(10)])
+    assert np.mean([result.accuracy for result in results]) >= 0.835
+    for result in results:
+        assert result.estimate == honest_training_gap(result) <= 0.05
+        assert result.verdict == "unverified"
+        assert result.rounds <= 30
+    assert run(max_gap=1, tolerate=0).gaps["sex"] > 0.15
 
 
 @pytest.mark.parametrize("attack", ["sign-flip", "ipm", "label-flip", "alie", "late", "on-off"])
@@ -63,11 +78,10 @@ def test_attackers_are_excluded_and_the_model_is_the_oracles(attack):
 @pytest.mark.parametrize("clients", [4, 10])
 @pytest.mark.parametrize("name", ["adult-non-white-site", "adult-government-site"])
 def test_a_site_that_is_merely_different_is_kept(name, clients):
-    on = split(name, clients=clients)
-    result = run(on, tolerate=(clients - 1) // 3)
-    assert_near_oracle(result, on)
-    outlier = result.clients[-1]
-    assert outlier.influence >= 0.9 * outlier.rows / sum(each.rows for each in result.clients)
+    splits = [split(name, clients=clients, seed=seed) for seed in range(4)]
+    for result in assert_near_oracle_on_average(splits, 0.005, tolerate=(clients - 1) // 3):
+        outlier = result.clients[-1]
+        assert outlier.influence >= 0.9 * outlier.rows / sum(each.rows for each in result.clients)
 
 
 def test_the_only_holder_of_a_group_counts_in_full_and_the_bound_admits_ignorance():
@@ -99,6 +113,23 @@ def test_other_targets_are_met_on_the_very_number_reported(settings):
 
 def test_inflated_counts_gain_nothing():
     assert_near_oracle(run(attack="inflate"), accuracy=0.01, spd=0.025)
+
+
+@pytest.mark.parametrize("attack", ["skew-hide", "skew-widen", "skew-positive"])
+def test_blended_forgeries_lose_most_of_their_harm(attack):
+    def regret(on, **options):
+        result = run(on, attack=attack, options=options)
+        oracle = oracle_of(result, on)
+        return max(oracle.accuracy - result.accuracy, 0) + max(gap(result) - gap(oracle), 0)
+
+    splits = [split(alpha=1.5, seed=seed) for seed in range(3)]
+    undefended = sum(regret(on, **{"stratified.defend": False}) for on in splits)
+    assert sum(map(regret, splits)) < undefended / 2
+
+
+def test_a_run_says_when_caution_has_cost_accuracy():
+    assert CAUTION in run(attack="skew-widen").notes
+    assert CAUTION not in run(split(alpha=1000)).notes
 
 
 def test_a_trillion_claimed_rows_do_not_take_over():

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairhold.arrays import Floats, ratio
+from fairhold.arrays import Bools, Floats, ratio
 from fairhold.methods.stratified.private import CLEAR
 from fairhold.methods.stratified.ranks import corroborated, typical
 from fairhold.methods.stratified.reports import Statistic
@@ -17,6 +17,10 @@ from fairhold.methods.stratified.reports import Statistic
 DEVIATIONS = 2.5
 HETEROGENEITY = 3.0
 """The pull allowed for each row beyond noise, as a multiple of the median client's."""
+FAR = 2.0
+"""Rows with long tails can make noise this many times what the reports say."""
+IN_CONCERT = 0.25
+"""What each further client that pulls the same way adds to the allowance of them all."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class Residuals:
         compared = (scale > 0) & (rows > 0)
         return cls(statistic, (statistic.values - means) * compared[..., None], noise * compared)
 
-    def overshoot(self, stake: Stake, believed: Floats) -> Floats:
+    def overshoot(self, stake: Stake, believed: Floats, tolerate: int) -> Floats:
         """Each client's pull as a multiple of its allowance, where that is largest."""
         rows = believed[:, None] * self.statistic.rows * (self.noise > 0)
         reach = stake.leverage * rows[:, None]
@@ -67,11 +71,18 @@ class Residuals:
         size = np.abs(reach).sum(axis=2)
         natural = typical(ratio(np.maximum(pulls - allowed, 0), size), size > 0)
         allowed += HETEROGENEITY * natural * size
+        if self.statistic.dimensions > 1 < tolerate:
+            allowed *= _in_concert(ratio(signed, np.maximum(pulls, allowed)[..., None]), tolerate)
         widening = signed[..., 0] * stake.gaps > 0
         return np.maximum(
             share_budget(pulls * ~widening, allowed, stake.budget),
             share_budget(pulls * widening, allowed, stake.budget + stake.bad_news),
         )
+
+    def far(self) -> Bools:
+        """The clients that depart in some stratum by more than even a few odd rows could cause."""
+        most = FAR * self.statistic.limit(2 * DEVIATIONS) * self.noise
+        return np.asarray((np.einsum("ikd,ikd->ik", self.values, self.values) > most).any(axis=1))
 
     def shrunk(self, kept: Floats) -> Statistic:
         """The statistic with only this share of each client's departure from the others."""
@@ -93,9 +104,16 @@ class Residuals:
         return ratio(along - along.clip(-doubt, doubt), scale)
 
 
-def kept_share(overshoots: Floats) -> Floats:
-    """Clip a pull to its allowance. Past twice that, the harder it pulls the less it moves."""
-    return ratio(1, np.maximum(overshoots, 1) * np.maximum(overshoots / 2, 1))
+def _in_concert(used: Floats, tolerate: int) -> Floats:
+    """The share of each allowance that is left, given the pulls in units of their allowances.
+
+    Among many directions, honest clients seldom pull the same way. Liars must, to do much harm.
+    """
+    by_quantity = used.transpose(1, 0, 2)
+    directions = ratio(by_quantity, np.linalg.norm(by_quantity, axis=2, keepdims=True))
+    along = directions @ by_quantity.transpose(0, 2, 1)
+    together = np.partition(along, -tolerate, axis=2)[..., -tolerate:].sum(axis=2).T
+    return np.asarray(1 / np.maximum(together / (1 + IN_CONCERT * (tolerate - 1)), 1))
 
 
 def share_budget(pulls: Floats, allowed: Floats | float, budget: float) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 from fairhold.arrays import Floats, ratio
 from fairhold.federation.server import Server
 from fairhold.methods.stratified.constraints import MOST, MULTIPLIER_CAP, Constraints
+from fairhold.methods.stratified.examination import Standing
 from fairhold.methods.stratified.reports import Reports
 from fairhold.metrics.bound import Case, Claims, worst_cases
 from fairhold.metrics.gaps import accuracy, majority_accuracy
@@ -43,11 +44,13 @@ class Certification:
         return Constraints(gaps[widest], np.tensordot(self.cases, gradients, 2), caps)
 
 
-def beats_majority(positives: Floats, believed: Floats, server: Server) -> bool:
+def beats_majority(positives: Floats, standing: Standing, server: Server) -> bool:
     """Whether the model is worth certifying: a constant one meets any bound."""
-    counted = (believed > 0.5) & ~np.isnan(positives).any(axis=1)
-    rows = server.ledger.rows[counted].sum(axis=0)
-    return accuracy(rows, positives[counted].sum(axis=0)) > majority_accuracy(rows) + 0.005
+    counted = (standing.counts > 0.5) & ~np.isnan(positives).any(axis=1)
+    rows, hits = (
+        each[counted].sum(axis=0) * standing.mix for each in (server.ledger.rows, positives)
+    )
+    return accuracy(rows, hits) > majority_accuracy(rows) + 0.005
 
 
 def _cell_weights(case: Case, rows: Floats) -> Floats:

@@ -13,10 +13,10 @@ HETEROGENEITY = 4.0
 """The squared distance allowed beyond noise, as a multiple of τ²."""
 
 
-def find_conflicts(statistic: Statistic, usable: Bools, tolerate: int) -> tuple[Bools, bool]:
+def find_conflicts(statistic: Statistic, usable: Bools, tolerate: int) -> tuple[Bools, Bools]:
     """The pairs whose distance in some stratum is beyond both noise and the federation's own τ.
 
-    Also whether the federation is *alike*: most clients are within noise of most others.
+    Also the *ordinary* clients, which are within noise of most others.
     """
     excess = _excess(statistic)
     among = excess[np.ix_(usable, usable)]
@@ -24,8 +24,8 @@ def find_conflicts(statistic: Statistic, usable: Bools, tolerate: int) -> tuple[
     nearest = max(len(among) - tolerate - 1, 0)
     radii = np.partition(among, nearest, axis=1)[:, nearest]
     tau_squared = corroborated(radii, np.ones(len(radii), bool), tolerate)
-    alike = np.mean((among == 0).mean(axis=1) > 0.5) > 0.5
-    return excess > HETEROGENEITY * tau_squared, bool(alike)
+    ordinary = usable & ((excess[:, usable] == 0).mean(axis=1) > 0.5)
+    return excess > HETEROGENEITY * tau_squared, ordinary
 
 
 def find_core(conflicts: Bools, usable: Bools, tolerate: int) -> Bools:

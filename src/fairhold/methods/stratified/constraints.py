@@ -1,6 +1,6 @@
 """The fairness target as linear constraints on the strata's rates."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -20,7 +20,7 @@ FAINTEST = 0.25
 """The least share of a gradient's squared length that is taken to be more than noise."""
 BLURRED = 0.05
 """The noise on a gap that halves how far it may bend the model."""
-UNCONFIRMED_PULL = 0.1
+UNCONFIRMED_PULL = 0.05
 """The whitened length that groups held by f clients or fewer may add to a gradient, together."""
 
 
@@ -46,6 +46,11 @@ class Contrasts:
     """The rows of each pair's smaller group."""
     confirmed: Bools
     """Whether more than f clients hold each of the two groups, so that both surely exist."""
+    slack: Floats
+    """How far past the target each difference may be."""
+
+    def __add__(self, other: "Contrasts") -> "Contrasts":
+        return Contrasts(*map(np.concatenate, zip(astuple(self), astuple(other), strict=True)))
 
 
 def contrasts(
@@ -73,6 +78,7 @@ def contrasts(
         within[higher] - within[lower],
         np.minimum(size[higher], size[lower]),
         exists[higher] & exists[lower],
+        np.zeros(len(chosen)),
     )
 
 
@@ -80,7 +86,7 @@ def pooled_constraints(
     pairs: Contrasts, reports: Reports, weights: Floats, target: float
 ) -> Constraints:
     """The constraints on the weighted clients' rows, taken together."""
-    gaps = pairs.weights @ reports.rates.pool(weights)[:, 0]
+    gaps = pairs.weights @ reports.rates.pool(weights)[:, 0] - pairs.slack
     gradients = pairs.weights @ reports.rate_gradients.pool(weights)
     caps = MULTIPLIER_CAP * np.minimum(pairs.smaller / FULL_GROUP, 1)
     # Under privacy, aim lower by the noise on a gap, and do not chase a gap that is mostly noise.

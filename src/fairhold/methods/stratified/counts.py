@@ -1,15 +1,16 @@
 """Limits on how far doubtful counts can move the groups' label rates.
 
 Counts cannot be checked, and a false mix of real-looking rows shifts the gap as surely as a false
-gradient. So counts that stand out are believed only as far as a small budget goes.
+gradient. So counts that stand out are believed only as far as a small budget goes, and any others
+only as far as the federation's unevenness can explain.
 """
 
 import numpy as np
 
 from fairhold.arrays import Bools, Floats, ratio
 from fairhold.methods.stratified.allowances import DEVIATIONS, share_budget
-from fairhold.methods.stratified.mix import spread
-from fairhold.methods.stratified.ranks import corroborated
+from fairhold.methods.stratified.doubts import CHAOTIC, group_doubts, unevenness_of_smaller
+from fairhold.methods.stratified.ranks import but_largest, corroborated
 from fairhold.metrics.strata import Strata
 
 BUDGET = 0.08
@@ -18,20 +19,42 @@ LOPSIDED = 1.2
 """The concentration in one stratum that stands out when all other clients have the same mix."""
 GIANT = 12.0
 """The size that stands out, as a multiple of the (f + 1)-th largest."""
-CHAOTIC = 3.8
-"""Past this spread of the clients' mixes, one honest client may hold nearly every row."""
+EVEN = 0.4
+"""Up to this unevenness, any f clients are believed for only twice a plausible shift."""
 
 
 def believe_counts(rows: Floats, unlike: Bools, strata: Strata, tolerate: int) -> Floats:
-    """The weight of each client's counts: past its allowance, the more it claims the less.
+    """The weight of each client's counts.
 
     `unlike` marks the clients whose rows differ from those of a federation that is otherwise alike.
     """
+    believed = _one_by_one(rows, unlike, strata, tolerate)
+    cells = believed[:, None] * rows
+    # Where mixes are uneven, liars could turn this limit against honest clients.
+    leeway = max(1, unevenness_of_smaller(cells, tolerate) / EVEN) ** 2
+    together = [
+        doubt.weights(2 * leeway * max(doubt.plausible, BUDGET))
+        for doubt in group_doubts(cells, strata, tolerate)
+    ]
+    return np.asarray(believed * np.min(together, axis=0, initial=1))
+
+
+def oversize(rows: Floats, tolerate: int) -> Floats:
+    """Each client's size, as a multiple of the size that stands out."""
     sizes = rows.sum(axis=1)
-    usable = sizes > 0
-    giant = GIANT * max(1, spread(rows[usable], tolerate) / CHAOTIC) ** 6
-    suspect = unlike | (sizes > giant * corroborated(sizes, usable, tolerate))
-    doubtful = suspect | _lopsided(rows, usable, tolerate)
+    giant = GIANT * max(1, unevenness_of_smaller(rows, tolerate) / CHAOTIC) ** 6
+    return ratio(sizes, giant * corroborated(sizes, sizes > 0, tolerate))
+
+
+def _one_by_one(rows: Floats, unlike: Bools, strata: Strata, tolerate: int) -> Floats:
+    """Past its allowance, the more a client that stands out claims, the less it counts."""
+    sizes = rows.sum(axis=1)
+    suspect = unlike | (oversize(rows, tolerate) > 1)
+    lopsided = _lopsided(rows, sizes > 0, tolerate)
+    if lopsided.sum() == 1:  # honest federations often have one
+        doubts = group_doubts(rows, strata, tolerate)
+        lopsided &= any(each.highest - each.pooled > each.plausible for each in doubts)
+    doubtful = suspect | lopsided
     believed = np.ones(len(rows))
     if doubtful.any():
         plain, own = rows[~doubtful].sum(axis=0), sizes[doubtful]
@@ -53,7 +76,9 @@ def _lopsided(rows: Floats, usable: Bools, tolerate: int) -> Bools:
     concentration = -np.log(elsewhere)
     spread_out = np.argsort(np.where(usable, concentration, np.inf))[: usable.sum() - tolerate]
     variance = np.log(relative[spread_out]).var(axis=0, ddof=len(spread_out) > 1).mean()
-    return np.asarray(usable & (concentration > LOPSIDED + 0.9 * variance))
+    # No more than f can be lying, so f crowded liars cannot make an honest client look so too.
+    crowded = ~but_largest(concentration * usable, tolerate)
+    return np.asarray(crowded & (concentration > LOPSIDED + 0.9 * variance))
 
 
 def _shifts(rows: Floats, plain: Floats, strata: Strata, either_way: Bools) -> Floats:

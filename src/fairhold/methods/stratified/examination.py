@@ -7,12 +7,13 @@ import numpy as np
 
 from fairhold.arrays import Bools, Floats, Ints, ratio
 from fairhold.federation.server import Server
-from fairhold.methods.stratified.allowances import Residuals, Stake, kept_share
+from fairhold.methods.stratified.allowances import Residuals, Stake
 from fairhold.methods.stratified.averages import averaged
 from fairhold.methods.stratified.conflicts import find_conflicts, find_core
-from fairhold.methods.stratified.constraints import contrasts
-from fairhold.methods.stratified.counts import believe_counts
-from fairhold.methods.stratified.mix import temper_mix
+from fairhold.methods.stratified.constraints import Contrasts, contrasts
+from fairhold.methods.stratified.counts import believe_counts, oversize
+from fairhold.methods.stratified.hedges import hedge
+from fairhold.methods.stratified.mix import cautious_mix
 from fairhold.methods.stratified.ranks import corroborated
 from fairhold.methods.stratified.reports import Reports, Statistic
 
@@ -24,6 +25,8 @@ BAD_NEWS_BUDGET = 0.05
 """Where sites differ by nature, a few of them may truly hold most of a gap."""
 LARGE = 3.0
 """Leverage is measured as if no client were this many times the (f + 1)-th largest."""
+LIMITED = 0.95
+"""Under this weight, a client counts as limited."""
 STRIKES = 3
 """Rounds of harm that exclude a client."""
 
@@ -35,7 +38,7 @@ class Standing:
     counts: Floats
     """The weight of each client's counts."""
     mix: Floats
-    """A factor on each stratum's pooled rows."""
+    """A factor on each stratum's pooled rows, in the loss."""
     kept: Floats
     """For each statistic, the share of a client's departure from the others that is kept."""
     conflicts: Bools
@@ -43,6 +46,9 @@ class Standing:
     average: Reports | None = None
     """Under privacy, the mean of the reports in the `rounds` so far."""
     rounds: int = 0
+    hedges: Contrasts | None = None
+    weighed: Floats | None = None
+    """What `counts`, `mix` and `hedges` were worked out from, which seldom changes."""
 
     @classmethod
     def clean(cls, clients: int, strata: int) -> "Standing":
@@ -55,6 +61,11 @@ class Standing:
             conflicts,
             np.zeros(clients, int),
         )
+
+    def trust(self) -> None:
+        """No liar is left, so believe everything."""
+        self.counts[:] = self.mix[:] = self.kept[:] = 1
+        self.hedges = self.weighed = None
 
     @property
     def weights(self) -> Floats:
@@ -87,34 +98,34 @@ def examine(
         standing.rounds += 1
         standing.average = averaged(standing.average, reports, standing.rounds)
         views.append(standing.average)
-    alike = len(views) == 1  # within privacy's noise, unlike clients look alike too
+    ordinary = usable & (len(views) == 1)  # within privacy's noise, unlike clients look alike too
     for statistic in (each for view in views for each in view.statistics):
         conflicts, within_noise = find_conflicts(statistic, usable, tolerate)
         standing.conflicts |= conflicts
-        alike &= within_noise
+        ordinary &= within_noise
+    alike = bool(ordinary.sum() > usable.sum() / 2)
     core = find_core(standing.conflicts, usable, tolerate)
-    if server.population is None:  # otherwise the mix is known, and counts cannot move it
-        believed = believe_counts(rows, usable & ~core & alike, server.setup.strata, tolerate)
-        standing.counts[usable] = believed[usable]
-        standing.mix = temper_mix(believed[:, None] * rows, tolerate)
+    # Beside an unusual honest site there may be no core, and the least in conflict include liars.
+    references = (core & ordinary if alike else core) * np.maximum(standing.kept**2, 0.01)
+    residuals = [
+        list(map(Residuals.of, view.statistics, references, repeat(tolerate))) for view in views
+    ]
+    far = np.any([each.far() for each in residuals[0]], axis=0) | (standing.counts < LIMITED)
+    _weigh_counts(standing, rows, usable & ~core & far & alike, server, tolerate)
 
     sizes = rows.sum(axis=1)
     modest = np.minimum(
         standing.counts, ratio(LARGE * corroborated(sizes, usable, tolerate), sizes)
     )
     stakes = _stakes(reports.rates, modest, server, tolerate, leniency, alike)
-    references = core * np.maximum(standing.kept**2, 0.01)
-    residuals = [
-        list(map(Residuals.of, view.statistics, references, repeat(tolerate))) for view in views
-    ]
     overshoots = np.max(
         [
-            list(map(Residuals.overshoot, view, stakes, repeat(standing.counts)))
+            list(map(Residuals.overshoot, view, stakes, repeat(standing.counts), repeat(tolerate)))
             for view in residuals
         ],
         axis=0,
     )
-    standing.kept[:, usable] = kept_share(overshoots[:, usable])
+    standing.kept[:, usable] = 1 / np.maximum(overshoots[:, usable], 1)
     gradients, rate_gradients, rates = map(Residuals.shrunk, residuals[0], standing.kept)
 
     harms = {
@@ -136,6 +147,27 @@ def stratum_shares(rows: Floats, server: Server) -> Floats:
     """Each stratum's share: the population's where it is known, or else the clients' own."""
     shares = rows if server.population is None else server.population * (rows > 0)
     return ratio(shares, shares.sum())
+
+
+def _weigh_counts(
+    standing: Standing, rows: Floats, unlike: Bools, server: Server, tolerate: int
+) -> None:
+    evidence = np.concatenate([rows.ravel(), unlike, [tolerate]])
+    if standing.weighed is not None and np.array_equal(evidence, standing.weighed):
+        return
+    strata, settings, usable = server.setup.strata, server.setup.settings, rows.any(axis=1)
+    standing.weighed = evidence
+    if server.population is not None:  # counts cannot move the mix, but can drown a stratum
+        standing.counts[usable] = ratio(1, np.maximum(oversize(rows, tolerate), 1) ** 2)[usable]
+        return
+    believed = believe_counts(rows, unlike, strata, tolerate)
+    cells = believed[:, None] * rows
+    if settings.metric == "spd":  # the others compare rates within a label, whatever its share
+        standing.hedges = hedge(cells, strata, tolerate, settings.max_gap)
+    if settings.weighting != "rows":
+        cells = ratio(cells, rows.sum(axis=1, keepdims=True)) * np.median(rows[usable].sum(axis=1))
+    standing.mix = cautious_mix(cells, strata, tolerate)
+    standing.counts[usable] = believed[usable]
 
 
 def _stakes(
@@ -186,11 +218,10 @@ def _strike(standing: Standing, harms: dict[str, Bools]) -> dict[int, str]:
 
 def _describe_limits(standing: Standing, reports: Reports) -> dict[int, str]:
     limited = {}
-    for client in np.flatnonzero(standing.weights < 0.95).tolist():
+    for client in np.flatnonzero(standing.weights < LIMITED).tolist():
         kept, counts = standing.kept[:, client], standing.counts[client]
         limited[client] = (
-            f"Its counts stand out and would shift the groups' label rates, so its rows weigh "
-            f"{counts:.0%} as much as others'."
+            f"Its counts stand out from the others', so its rows weigh {counts:.0%} as much."
             if counts < kept.min()
             else f"Its {reports.statistics[kept.argmin()].name} departs from the others' by more "
             f"than one client may move the model, so {kept.min():.0%} of the difference counts."

@@ -14,6 +14,7 @@ from fairhold.methods.stratified.certification import Certification, beats_major
 from fairhold.methods.stratified.constraints import Constraints, contrasts, pooled_constraints
 from fairhold.methods.stratified.contradictions import Commitments, impossible_counts
 from fairhold.methods.stratified.examination import Standing, examine, stratum_shares
+from fairhold.methods.stratified.margins import hidden_gaps
 from fairhold.methods.stratified.private import Noise
 from fairhold.methods.stratified.reports import Reports, read_reports
 from fairhold.methods.stratified.schedule import Schedule
@@ -24,6 +25,11 @@ from fairhold.settings import Settings
 
 UNCONSTRAINED_STEPS = 3
 """At first nearly every prediction is the same, and the gaps say nothing."""
+CAUTION = (
+    "The label rates rest heavily on a few clients' counts, which nobody can check. The model "
+    "allows for their being forged, and that costs some accuracy. If you know the population's "
+    "shares, give them with --population."
+)
 
 
 @dataclass(kw_only=True)
@@ -110,14 +116,8 @@ class Stratified(Method[StratifiedState]):
             "weights": dict(zip(server.names, weights.tolist(), strict=True)),
             "conflicts": dict(zip(server.names, conflicts.sum(axis=1).tolist(), strict=True)),
         }
-        tempered = [
-            f"A few clients claim more rows of one stratum ({server.setup.strata.describe(k)}) "
-            f"than the others' mixes make plausible, so it was given {factor:.0%} of its share. "
-            "If you know the population's shares, give them with --population."
-            for k, factor in enumerate(state.standing.mix)
-            if factor < 0.9
-        ]
-        return Findings(conflicts.astype(float), details, (*state.notes, *tempered))
+        notes = [*state.notes, *[CAUTION] * _was_cautious(state, server)]
+        return Findings(conflicts.astype(float), details, tuple(notes))
 
     def _tolerate(self, state: StratifiedState, server: Server) -> int:
         """How many Byzantine clients may be left among those that are kept."""
@@ -142,7 +142,7 @@ class Stratified(Method[StratifiedState]):
         tolerate, whitening = self._tolerate(state, server), state.solver.whitening
         reports = read_reports(replies, rows, usable, whitening, Noise.of(server.setup), tolerate)
         if not tolerate:
-            standing.counts[:] = standing.mix[:] = standing.kept[:] = 1
+            standing.trust()
             state.evidence = {}
             return reports
         examination = examine(
@@ -217,17 +217,35 @@ def _constraints(
             return constraints
         _stop_certifying(state, "too few clients hold one of the groups to bound its rate")
     setup, cells = server.setup, weights[:, None] * server.ledger.rows
-    shares = stratum_shares(cells.sum(axis=0) * state.standing.mix, server)
+    shares = stratum_shares(cells.sum(axis=0), server)
     rates = reports.rates.pool(weights[:, None])[:, 0]
     doubted = tolerate if server.population is None else 0  # known shares confirm every group
     pairs = contrasts(shares, cells, rates, setup, doubted)
+    if hedges := state.standing.hedges:
+        pairs += hedges
+    if tolerate:
+        hidden = hidden_gaps(pairs.weights, reports.rates, weights, tolerate)
+        pairs = replace(pairs, slack=pairs.slack - hidden * pairs.confirmed)
     return pooled_constraints(pairs, reports, weights[:, None], setup.settings.max_gap)
+
+
+def _was_cautious(state: StratifiedState, server: Server) -> bool:
+    """Whether a hedge binds at the end, or the loss departs far from the reported mix."""
+    assert state.positives is not None
+    standing, rows = state.standing, server.ledger.rows
+    weights = standing.counts * state.kept * (state.positives <= rows).all(axis=1)
+    rates = ratio(weights @ np.nan_to_num(state.positives), weights @ rows)
+    if hedges := standing.hedges:
+        widest = (hedges.weights @ rates - hedges.slack)[hedges.slack > 0].max(initial=0)
+        if widest > 0.8 * server.setup.settings.max_gap:
+            return True
+    return bool(standing.mix.min() < 0.7 * standing.mix.max())
 
 
 def _finished(state: StratifiedState, problem: Problem, server: Server) -> bool:
     assert state.positives is not None
     schedule, step, target = state.schedule, state.step + 1, problem.target
-    if not state.certification or beats_majority(state.positives, state.standing.counts, server):
+    if not state.certification or beats_majority(state.positives, state.standing, server):
         schedule.consider(step, state.parameters, problem.constraints.gaps.max(initial=0), target)
     if schedule.met(step, target):
         return True

@@ -19,3 +19,8 @@ def corroborated(values: Floats, among: Bools, tolerate: int) -> Floats:
 def typical(values: Floats, among: Bools) -> Floats:
     """The upper median over the first axis, among the chosen."""
     return corroborated(values, among, len(values))
+
+
+def but_largest(values: Floats, tolerate: int) -> Bools:
+    """All but the f largest along the last axis. Only values above 0 are left out."""
+    return np.asarray((values <= 0) | ((-values).argsort(kind="stable").argsort() >= tolerate))
