@@ -8,7 +8,9 @@ from fairhold.experiments.setups import load_setup
 from fairhold.simulation import Split, simulate
 
 UNDEFENDED = {"stratified.defend": False}
-ROW_ATTACKS = [name for name in INFORMED if name.startswith(("forge", "fabricate", "stealth"))]
+ROW_ATTACKS = [
+    name for name in INFORMED if name.startswith(("forge", "skew", "fabricate", "stealth"))
+]
 
 
 @cache

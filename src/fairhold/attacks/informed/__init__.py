@@ -7,6 +7,7 @@ from fairhold.attacks.informed.frame import Frame
 from fairhold.attacks.informed.groups import InventGroup, Splinter
 from fairhold.attacks.informed.inflate import Inflate
 from fairhold.attacks.informed.poison_schema import PoisonMoments, PoisonSchema
+from fairhold.attacks.informed.skew import SkewHide, SkewPositive, SkewWiden, StealthMix
 from fairhold.attacks.informed.stealth import Stealth, StealthBias, StealthBulk, StealthCounts
 from fairhold.attacks.informed.tau import ShrinkTau, SwellTau
 
@@ -15,12 +16,16 @@ INFORMED: dict[str, type[Attack]] = {
     "forge": Forge,
     "forge-negative": ForgeNegative,
     "forge-blend": ForgeBlend,
+    "skew-hide": SkewHide,
+    "skew-widen": SkewWiden,
+    "skew-positive": SkewPositive,
     "fabricate": Fabricate,
     "fabricate-bias": FabricateBias,
     "stealth": Stealth,
     "stealth-bias": StealthBias,
     "stealth-counts": StealthCounts,
     "stealth-bulk": StealthBulk,
+    "stealth-mix": StealthMix,
     "frame": Frame,
     "invent-group": InventGroup,
     "splinter": Splinter,

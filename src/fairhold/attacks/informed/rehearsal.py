@@ -9,6 +9,7 @@ import numpy as np
 from fairhold.arrays import Floats
 from fairhold.attacks.adversary import Adversary
 from fairhold.attacks.base import Attack, Scene
+from fairhold.data.cohort import Cohort
 from fairhold.federation.loop import run_rounds
 from fairhold.federation.server import Ledger, Server
 from fairhold.methods.stratified.method import Stratified, StratifiedState
@@ -19,11 +20,21 @@ REHEARSALS = 5
 
 
 @dataclass(frozen=True)
+class Posing(Attack):
+    """Take part honestly on rows that have been made up."""
+
+    cohort: Cohort
+
+    def poison(self, scene: Scene) -> Cohort:
+        return self.cohort
+
+
+@dataclass(frozen=True)
 class Outcome:
     """How a rehearsal ended."""
 
     harm: float
-    """The error rate plus the gap, on the honest clients' rows."""
+    """The error rate plus the gap past the target, on the honest clients' rows."""
     weights: Floats
     """Each client's last weight: 0 if it was excluded."""
 
@@ -48,7 +59,8 @@ def rehearse(scene: Scene, attack: Attack) -> Outcome:
         x[scene.honest].sum(axis=0) for x in (cohort.counts, cohort.cell_sums(logits >= 0))
     )
     gap = np.nan_to_num(gaps.largest_gap(rows, positives, setup.comparisons))
-    return Outcome(1 - gaps.accuracy(rows, positives) + gap, state.standing.weights * state.kept)
+    harm = 1 - gaps.accuracy(rows, positives) + max(gap - settings.max_gap, 0)
+    return Outcome(harm, state.standing.weights * state.kept)
 
 
 def most_harmful(scene: Scene, attack: Callable[[Floats], Attack], start: float) -> Floats:

@@ -9,21 +9,11 @@ from fairhold.arrays import Floats
 from fairhold.attacks.base import Attack, Scene
 from fairhold.attacks.informed.fabricate import fabricate
 from fairhold.attacks.informed.forge import claim
-from fairhold.attacks.informed.rehearsal import most_harmful
+from fairhold.attacks.informed.rehearsal import Posing, most_harmful
 from fairhold.attacks.informed.sites import median_size, mix_of
 from fairhold.attacks.informed.tilts import towards_bias, towards_error
 from fairhold.attacks.options import Strength
 from fairhold.data.cohort import Cohort
-
-
-@dataclass(frozen=True)
-class Posing(Attack):
-    """Take part honestly on rows that have been made up."""
-
-    cohort: Cohort
-
-    def poison(self, scene: Scene) -> Cohort:
-        return self.cohort
 
 
 def _rehearsed(scene: Scene, make: Callable[[Floats], Cohort], start: float) -> Cohort:
@@ -69,6 +59,6 @@ class StealthCounts(Attack):
 
 @dataclass(frozen=True)
 class StealthBulk(StealthCounts):
-    """Forge counts at a large site, whose size makes the federation look uneven by nature."""
+    """Forge counts at a large site."""
 
     size: Strength = 4.0

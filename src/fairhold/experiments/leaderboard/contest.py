@@ -16,7 +16,9 @@ from fairhold.experiments.leaderboard.scores import Match, Scores, is_rival, nee
 from fairhold.experiments.setups import why_missing
 
 LEADERS = 3
-"""How many of the best rivals get a second attack confirmed, and a place on a large federation."""
+"""How many of the best rivals get a place on a large federation."""
+CHALLENGES = 4
+"""How many of the best rival's worst attacks are confirmed, as screening can miss the worst."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,10 @@ def hold_contest(plan: Plan, scores: Scores) -> None:
                 matches += of_ours(plan, scores, federation) if OURS in plan.methods else []
                 matches += of_rivals(plan, scores, federation, rivals)
             scores.play(matches)
+        while scores.play(
+            match for each in federations for match in _challenge(plan, scores, each, rivals)
+        ):
+            pass
 
 
 def _screen_ours(plan: Plan, scores: Scores, federation: Federation) -> Iterator[Match]:
@@ -126,17 +132,25 @@ def _screen_rivals(
     for rival in rivals:
         if rival not in field.SLOW_RIVALS or federation.name in field.PAPERS_DATA:
             own = [mean["attack"] for mean in scores.worst(REFERENCE, rival)[:2]]
-            yield from (
-                Match(federation, rival, name, few) for name in (*field.COMMON_ATTACKS, *own)
-            )
+            forgeries = [name for name in field.FORGERIES if name in plan.attacks]
+            for name in (*field.COMMON_ATTACKS, *forgeries, *own):
+                yield Match(federation, rival, name, few)
 
 
 def _confirm_rivals(
     plan: Plan, scores: Scores, federation: Federation, rivals: Sequence[str]
 ) -> Iterator[Match]:
-    leaders = [] if federation.large else _leaders(scores, [federation], rivals)
     for rival in rivals:
-        for mean in scores.worst(federation, rival)[: 1 + (rival in leaders)]:
+        for mean in scores.worst(federation, rival)[:1]:
+            yield Match(federation, rival, mean["attack"], plan.seeds)
+
+
+def _challenge(
+    plan: Plan, scores: Scores, federation: Federation, rivals: Sequence[str]
+) -> Iterator[Match]:
+    """The best rival so far meets more attacks on every seed, and may then lose its place."""
+    for rival in _leaders(scores, [federation], rivals, len(plan.seeds))[:1]:
+        for mean in scores.worst(federation, rival)[: 2 if federation.large else CHALLENGES]:
             yield Match(federation, rival, mean["attack"], plan.seeds)
 
 

@@ -89,8 +89,9 @@ ALL_ATTACKS = tuple(dict.fromkeys([*COMMON_ATTACKS, *ATTACKS, "inflate+group-fli
 _FOR_OURS_ALONE = ("stealth", "frame", "poison-moments", "swell-tau", "shrink-tau")
 RIVALS_ATTACKS = tuple(name for name in ALL_ATTACKS if not name.startswith(_FOR_OURS_ALONE))
 """Without those that are tuned to thresholds or messages that only `stratified` has."""
-PLAIN_ATTACKS = tuple(
-    name for name in ALL_ATTACKS if not {NO_ATTACK, *INFORMED}.intersection(name.split("+"))
-)
+FORGERIES = ("false-reports", "skew-hide", "skew-widen")
+"""Every rival meets these everywhere too, as what they do depends on the federation."""
+_AIMED = {NO_ATTACK, *INFORMED, "alie-tuned", "ipm-tuned"}
+PLAIN_ATTACKS = tuple(name for name in ALL_ATTACKS if not _AIMED.intersection(name.split("+")))
 """Those that leave counts of rows true, and are not aimed at `stratified`."""
 CERTIFY_ATTACKS = (NO_ATTACK, "sign-flip", "forge")

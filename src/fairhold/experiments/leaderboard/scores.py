@@ -40,8 +40,8 @@ class Scores:
     _played: list[pl.DataFrame] = field(default_factory=list)
     _seen: set[tuple[str, str, str, int]] = field(default_factory=set)
 
-    def play(self, matches: Iterable[Match]) -> None:
-        """Run what is new in these matches, and the oracle beside each."""
+    def play(self, matches: Iterable[Match]) -> bool:
+        """Run what is new in these matches, and the oracle beside each. Say whether any was."""
         labels, jobs = [], []
         for federation, method, attack, seeds in _with_oracle(matches):
             key = federation.name, method, attack
@@ -56,6 +56,7 @@ class Scores:
             self._played.append(tabulate(labels, self.runner.run(jobs)))
             self.runs = against_oracle(pl.concat(self._played))
             self.means = over_seeds(self.runs, MATCH, _FIGURES)
+        return bool(jobs)
 
     def worst(
         self,
