@@ -116,6 +116,17 @@ def _in_concert(used: Floats, tolerate: int) -> Floats:
     return np.asarray(1 / np.maximum(together / (1 + IN_CONCERT * (tolerate - 1)), 1))
 
 
+def kept_share(overshoots: Floats) -> Floats:
+    """Clip each statistic's pull to its allowance. Past twice that, a harder pull moves a gap less.
+
+    The loss gradient is only clipped. If liars push the model away from an unusual honest site, it
+    must be able to pull the model back.
+    """
+    kept = 1 / np.maximum(overshoots, 1)
+    kept[1:] /= np.maximum(overshoots[1:] / 2, 1)
+    return kept
+
+
 def share_budget(pulls: Floats, allowed: Floats | float, budget: float) -> Floats:
     """Each client's largest overshoot, once those that need the budget have a share of it."""
     needs = np.sort(np.maximum(pulls - allowed, 0), axis=0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairhold.arrays import Bools, Floats, Ints, ratio
 from fairhold.federation.server import Server
-from fairhold.methods.stratified.allowances import Residuals, Stake
+from fairhold.methods.stratified.allowances import Residuals, Stake, kept_share
 from fairhold.methods.stratified.averages import averaged
 from fairhold.methods.stratified.conflicts import find_conflicts, find_core
 from fairhold.methods.stratified.constraints import Contrasts, contrasts
@@ -125,7 +125,7 @@ def examine(
         ],
         axis=0,
     )
-    standing.kept[:, usable] = 1 / np.maximum(overshoots[:, usable], 1)
+    standing.kept[:, usable] = kept_share(overshoots[:, usable])
     gradients, rate_gradients, rates = map(Residuals.shrunk, residuals[0], standing.kept)
 
     harms = {

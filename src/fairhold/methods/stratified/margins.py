@@ -8,7 +8,7 @@ from fairhold.methods.stratified.reports import Statistic
 
 TAIL = 2.25
 """How far the lowest third of normal values lies from the others, in the others' deviations."""
-FEW = 10.0
+FEW = 7.0
 """The scatter of a few clients is a poor guide, so it is raised by FEW / (their number - 1)²."""
 
 
