@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.metadata import version
+from itertools import compress
 from platform import python_version
 from typing import Any
 
@@ -117,7 +118,13 @@ def assess(server: Server, course: Course, findings: Findings, attackers: Bools 
     held_out = replies.spread("held_out_rows", clients)
     # Nobody may outweigh the rest in the figures with more held-out rows than its enrolment gives.
     expected = server.ledger.rows.sum(axis=1) * settings.holdout / (1 - settings.holdout)
-    scored = scored & (held_out.sum(axis=1) <= 2 * expected + 20 + 6 * noise * len(setup.strata))
+    swollen = scored & (held_out.sum(axis=1) > 2 * expected + 20 + 6 * noise * len(setup.strata))
+    if swollen.any():
+        notes.append(
+            "Left out of accuracy and gaps, for claiming over twice the held-out rows that their "
+            f"enrolment gives: {', '.join(compress(server.names, swollen))}."
+        )
+    scored = scored & ~swollen
     held_out = held_out[scored]
     positives = np.minimum(replies.spread("held_out_positives", clients)[scored], held_out)
     evaluation = (

@@ -160,4 +160,6 @@ def test_a_client_cannot_outweigh_the_figures_with_made_up_held_out_rows(monkeyp
         return replies
 
     monkeypatch.setattr(OneByOne, "exchange", inflating)
-    assert one_by_one(sites_of(FIVE_SITES)).result.evaluation.accuracy.rows < len(FIVE_SITES)
+    result = one_by_one(sites_of(FIVE_SITES)).result
+    assert result.evaluation.accuracy.rows < len(FIVE_SITES)
+    assert any(note.endswith(f"gives: {result.clients[0].name}.") for note in result.notes)
