@@ -17,9 +17,16 @@ from fairhold.simulation import Split, simulate
 
 ATTACKS = ("sign-flip", "ipm", "label-flip", "false-rates", "inflate", "forge")
 FOUR = {"clients": 4, "tolerate": 1}
+UNHEDGED = {"options": {"stratified.hedge": False}}
+MARRIED = {"label": "marital-status", "positive": "Married-civ-spouse"}
+MARRIED |= {"sensitive": "race=White", "drop": ["relationship"]}
 CASES = {
     "No attack": ("adult", {}),
     **{f"3 attackers, `{name}`": ("adult", {"attack": name}) for name in ATTACKS},
+    "No attack, `stratified.hedge=false`": ("adult", UNHEDGED),
+    "`--alpha 0.25`": ("adult", {"alpha": 0.25}),
+    "A balanced label: being married, by `race=White`": ("adult", MARRIED),
+    "The same, `stratified.hedge=false`": ("adult", MARRIED | UNHEDGED),
     "One of 10 sites has every non-White row": ("adult-non-white-site", {}),
     "One of 4 has": ("adult-non-white-site", FOUR),
     "One of 10 has every government worker": ("adult-government-site", {}),
@@ -38,7 +45,7 @@ CASES = {
 def measure(name, settings, seed):
     split = Split(load_setup(name, **{"tolerate": 3, "seed": seed} | settings))
     ours = simulate(split.sites.settings, sites=split).result
-    plain = replace(split.sites.settings, method="oracle", certify=False)
+    plain = replace(split.sites.settings, method="oracle", certify=False, options={})
     oracle = simulate(plain, sites=split).result
     return [
         *(ours.accuracy, max(ours.gaps.values()), oracle.accuracy, max(oracle.gaps.values())),

@@ -132,6 +132,10 @@ def test_a_run_says_when_caution_has_cost_accuracy():
     assert CAUTION not in run(split(alpha=1000)).notes
 
 
+def test_without_the_hedges_an_honest_run_is_the_oracles():
+    assert_near_oracle(run(options={"stratified.hedge": False}), accuracy=0.001, spd=0.002)
+
+
 def test_a_trillion_claimed_rows_do_not_take_over():
     result = run(attack="forge+inflate", attackers=1, options={"inflate.factor": 10**8})
     assert max(client.influence for client in result.clients if client.attacker) < 0.1

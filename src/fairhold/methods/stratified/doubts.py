@@ -14,8 +14,9 @@ from fairhold.arrays import Bools, Floats, ratio
 from fairhold.methods.stratified.ranks import but_largest
 from fairhold.metrics.strata import Strata
 
-SWAY = 2.7
-"""A plausible shift, in units of f / n, the unevenness and one label's deviation.
+BETWEEN = 9.6
+WITHIN = 2.7
+"""They scale a plausible shift of two rates' difference, and of one rate.
 
 Honest Dirichlet splits pass it about one time in ten.
 """
@@ -44,7 +45,9 @@ class Doubt:
         rest = _rest(tables, tolerate) if rest is None else rest
         uneven = unevenness(tables[rest].reshape(-1, 4), tolerate)
         uneven *= leeway * max(1, uneven / CHAOTIC) ** 2
-        return cls(sides, tables, rest, uneven * _sway(_rates(tables, rest), cells, tolerate))
+        rate = float(_rates(tables, rest).mean())
+        plausible = BETWEEN * rate * (1 - rate) * uneven * _share(cells, tolerate)
+        return cls(sides, tables, rest, plausible)
 
     @classmethod
     def of_label(cls, label: int, members: Floats, cells: Floats, tolerate: int) -> "Doubt":
@@ -56,7 +59,8 @@ class Doubt:
         in_labels = min(unevenness(tables[rest].sum(axis=1), tolerate), CHAOTIC * 2 / 3)
         uneven = max(unevenness(cells[rest], tolerate), in_labels)
         midway = (_rates(tables, rest) + _rates(tables, np.ones(len(rest)))) / 2
-        return cls(sides, tables, rest, uneven * _sway(midway, cells, tolerate))
+        plausible = WITHIN * np.sqrt(midway @ (1 - midway)) * uneven * _share(cells, tolerate)
+        return cls(sides, tables, rest, float(plausible))
 
     @property
     def pooled(self) -> float:
@@ -138,10 +142,9 @@ def _difference(tables: Floats, weights: Floats | Bools) -> float:
     return float(higher - lower)
 
 
-def _sway(rates: Floats, cells: Floats, tolerate: int) -> float:
-    clients = cells.any(axis=1).sum()
-    chance = 1 + 0.45 / np.sqrt(max(tolerate, 1))  # the shift by a few clients varies more
-    return float(SWAY * chance * tolerate / clients * np.sqrt(rates @ (1 - rates)))
+def _share(cells: Floats, tolerate: int) -> float:
+    """f / n, and more where f is small, since the shift by a few clients varies more."""
+    return float((tolerate + 0.45 * np.sqrt(tolerate)) / cells.any(axis=1).sum())
 
 
 def _pulls(tables: Floats, rest: Bools) -> Floats:

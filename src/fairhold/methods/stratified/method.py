@@ -57,6 +57,8 @@ class Stratified(Method[StratifiedState]):
 
     defend: bool = True
     """Without the defence this is the plain solver, which believes every report."""
+    hedge: bool = True
+    """Whether to spend some accuracy against forged counts that do not stand out."""
 
     state_type: ClassVar = StratifiedState
     tasks = (ENROL, REPORT)
@@ -148,6 +150,8 @@ class Stratified(Method[StratifiedState]):
         examination = examine(
             standing, reports, server, tolerate, state.schedule.leniency(state.step)
         )
+        if not self.hedge:
+            standing.mix[:], standing.hedges = 1, None
         _exclude(state, dict(list(examination.excluded.items())[:tolerate]), server)
         state.evidence = {
             i: why for i, why in examination.limited.items() if i not in state.excluded

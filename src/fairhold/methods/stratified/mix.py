@@ -17,9 +17,12 @@ OVERALL = 0.4
 """The shares of a plausible rise in the rarer label's rate that the loss follows."""
 SLACK = 0.015
 """The rise that it follows in any case."""
+LEAST_SHARE = 0.8
+ENOUGH = 0.36
+"""It follows this share of the overall rate, up to so much: balanced labels make caution costly."""
 OUTLYING = 3.0
 """The most that a client moves the label rate, either way, in units of the (f + 1)-th most."""
-EVEN = 0.65
+EVEN = 0.5
 """Past this unevenness, that limit falls away."""
 
 
@@ -27,18 +30,26 @@ def cautious_mix(cells: Floats, strata: Strata, tolerate: int) -> Floats:
     """The factor on each stratum's pooled rows."""
     pooled, everyone = cells.sum(axis=0), np.ones(len(strata))
     cells = _without_outliers(cells, strata, tolerate)[:, None] * cells
-    rows = cells.sum(axis=0)
+    rows = clipped = cells.sum(axis=0)
     rarer, _ = rarer_label(cells, tolerate)
+    least = min(LEAST_SHARE * rows[rarer::2].sum() / rows.sum(), ENOUGH)
     groups = np.concatenate([attribute.members for attribute in strata.attributes])
     widely_held = groups[(cells @ groups.T > 0).sum(axis=0) > 2 * tolerate]
     for members, share in [*((each, IN_A_GROUP) for each in widely_held), (everyone, OVERALL)]:
         doubt = Doubt.of_label(rarer, members, cells, tolerate)
         most = 1 - rarer - doubt.highest + share * doubt.plausible + SLACK
-        raised = members * (strata.labels == rarer)
-        own, others = raised @ rows, (members - raised) @ rows
-        if own > most * (own + others):
-            rows[raised > 0] *= most * others / ((1 - most) * own)
-    return ratio(rows, pooled, 1)
+        rows = _clip_rate(rows, members, rarer, 0, most)
+    return ratio(np.minimum(_clip_rate(rows, everyone, rarer, least, 1), clipped), pooled, 1)
+
+
+def _clip_rate(rows: Floats, members: Floats, label: int, least: float, most: float) -> Floats:
+    """Scale the label's rows among these strata, until its rate is within the limits."""
+    chosen = members * (np.arange(len(rows)) % 2 == label)
+    own, others = chosen @ rows, (members - chosen) @ rows
+    if not (own and others):
+        return rows
+    rate = np.clip(own / (own + others), least, most)
+    return np.where(chosen, rows * rate * others / ((1 - rate) * own), rows)
 
 
 def _without_outliers(cells: Floats, strata: Strata, tolerate: int) -> Floats:
