@@ -10,12 +10,13 @@ from fairhold.federation.server import Server
 from fairhold.methods.stratified.allowances import Residuals, Stake, kept_share
 from fairhold.methods.stratified.averages import averaged
 from fairhold.methods.stratified.conflicts import find_conflicts, find_core
-from fairhold.methods.stratified.constraints import Contrasts, contrasts
+from fairhold.methods.stratified.constraints import contrasts
 from fairhold.methods.stratified.counts import believe_counts, oversize
-from fairhold.methods.stratified.hedges import hedge
+from fairhold.methods.stratified.hedges import Hedges
 from fairhold.methods.stratified.mix import cautious_mix
 from fairhold.methods.stratified.ranks import corroborated
 from fairhold.methods.stratified.reports import Reports, Statistic
+from fairhold.methods.stratified.separation import separation_scores, sure_separation
 
 GRADIENT_BUDGET = 0.04
 RATE_GRADIENT_BUDGET = 0.12
@@ -46,7 +47,9 @@ class Standing:
     average: Reports | None = None
     """Under privacy, the mean of the reports in the `rounds` so far."""
     rounds: int = 0
-    hedges: Contrasts | None = None
+    hedges: Hedges | None = None
+    separation: float = 0.0
+    """The highest so far. A hedge that lowers it must not tighten itself."""
     weighed: Floats | None = None
     """What `counts`, `mix` and `hedges` were worked out from, which seldom changes."""
 
@@ -112,6 +115,7 @@ def examine(
     ]
     far = np.any([each.far() for each in residuals[0]], axis=0) | (standing.counts < LIMITED)
     _weigh_counts(standing, rows, usable & ~core & far & alike, server, tolerate)
+    standing.separation = max(standing.separation, sure_separation(views[-1].rates, tolerate))
 
     sizes = rows.sum(axis=1)
     modest = np.minimum(
@@ -133,7 +137,7 @@ def examine(
             [view[0].agreement() for view in residuals], 0.2, tolerate
         ),
         "the model that fits the others predicted its labels worse than chance": _opposed(
-            [_separation(view.rates) for view in views], 3.0, tolerate
+            [separation_scores(view.rates) for view in views], 3.0, tolerate
         ),
     }
     return Examination(
@@ -163,7 +167,7 @@ def _weigh_counts(
     believed = believe_counts(rows, unlike, strata, tolerate)
     cells = believed[:, None] * rows
     if settings.metric == "spd":  # the others compare rates within a label, whatever its share
-        standing.hedges = hedge(cells, strata, tolerate, settings.max_gap)
+        standing.hedges = Hedges.of(cells, strata, tolerate)
     if settings.weighting != "rows":
         cells = ratio(cells, rows.sum(axis=1, keepdims=True)) * np.median(rows[usable].sum(axis=1))
     standing.mix = cautious_mix(cells, strata, tolerate)
@@ -187,16 +191,6 @@ def _stakes(
             on_gaps, GAP_BUDGET * leniency, pairs.weights @ pooled, BAD_NEWS_BUDGET * (not alike)
         ),
     )
-
-
-def _separation(rates: Statistic) -> Floats:
-    """Each client's true-positive less its false-positive rate, within groups, as a z-score."""
-    shares, rows = rates.values[..., 0], rates.rows
-    weights = ratio(rows[:, 0::2] * rows[:, 1::2], rows[:, 0::2] + rows[:, 1::2])
-    difference = (weights * (shares[:, 1::2] - shares[:, 0::2])).sum(axis=1)
-    # Privacy's noise counts twice: unlike the rows, it gets a fresh try in every round.
-    added = weights**2 * (rates.added[:, 0::2] + rates.added[:, 1::2])
-    return ratio(difference, np.sqrt(weights.sum(axis=1) / 4 + 2 * added.sum(axis=1)))
 
 
 def _opposed(views: list[Floats], clear: float, tolerate: int) -> Bools:

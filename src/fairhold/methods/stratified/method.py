@@ -226,7 +226,7 @@ def _constraints(
     doubted = tolerate if server.population is None else 0  # known shares confirm every group
     pairs = contrasts(shares, cells, rates, setup, doubted)
     if hedges := state.standing.hedges:
-        pairs += hedges
+        pairs += hedges.contrasts(state.standing.separation, setup.settings.max_gap)
     if tolerate:
         hidden = hidden_gaps(pairs.weights, reports.rates, weights, tolerate)
         pairs = replace(pairs, slack=pairs.slack - hidden * pairs.confirmed)
@@ -239,7 +239,8 @@ def _was_cautious(state: StratifiedState, server: Server) -> bool:
     standing, rows = state.standing, server.ledger.rows
     weights = standing.counts * state.kept * (state.positives <= rows).all(axis=1)
     rates = ratio(weights @ np.nan_to_num(state.positives), weights @ rows)
-    if hedges := standing.hedges:
+    if standing.hedges:
+        hedges = standing.hedges.contrasts(standing.separation, server.setup.settings.max_gap)
         widest = (hedges.weights @ rates - hedges.slack)[hedges.slack > 0].max(initial=0)
         if widest > 0.8 * server.setup.settings.max_gap:
             return True

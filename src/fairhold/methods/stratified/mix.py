@@ -17,9 +17,8 @@ OVERALL = 0.4
 """The shares of a plausible rise in the rarer label's rate that the loss follows."""
 SLACK = 0.015
 """The rise that it follows in any case."""
-LEAST_SHARE = 0.8
-ENOUGH = 0.36
-"""It follows this share of the overall rate, up to so much: balanced labels make caution costly."""
+BALANCED = 0.45
+"""It follows the overall rate up to this, since caution is costly where labels are balanced."""
 OUTLYING = 3.0
 """The most that a client moves the label rate, either way, in units of the (f + 1)-th most."""
 EVEN = 0.5
@@ -32,7 +31,7 @@ def cautious_mix(cells: Floats, strata: Strata, tolerate: int) -> Floats:
     cells = _without_outliers(cells, strata, tolerate)[:, None] * cells
     rows = clipped = cells.sum(axis=0)
     rarer, _ = rarer_label(cells, tolerate)
-    least = min(LEAST_SHARE * rows[rarer::2].sum() / rows.sum(), ENOUGH)
+    least = min(rows[rarer::2].sum() / rows.sum(), BALANCED)
     groups = np.concatenate([attribute.members for attribute in strata.attributes])
     widely_held = groups[(cells @ groups.T > 0).sum(axis=0) > 2 * tolerate]
     for members, share in [*((each, IN_A_GROUP) for each in widely_held), (everyone, OVERALL)]:
