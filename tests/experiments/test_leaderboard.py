@@ -62,6 +62,7 @@ def test_a_contest_confirms_the_worst_and_checks_the_bound(table, tmp_path):
         assert set(screened["attack"]) == set(field.COMMON_ATTACKS)
         confirmed = screened.filter(pl.col("attack").is_in(runs.filter(seed=1)["attack"].implode()))
         assert confirmed["regret"].max() == screened["regret"].max()
+    assert scores.worst(small, "stratified")[0]["runs"] == 2
 
     standings = Standings(plan, scores)
     _, [(_, _, best, _, _, helped)] = standings.headline()

@@ -148,7 +148,12 @@ def _confirm_rivals(
 def _challenge(
     plan: Plan, scores: Scores, federation: Federation, rivals: Sequence[str]
 ) -> Iterator[Match]:
-    """The best rival so far meets more attacks on every seed, and may then lose its place."""
+    """The best rival so far meets more attacks on every seed, and may then lose its place.
+
+    So does `stratified`, until no attack that was only screened looks worse than those confirmed.
+    """
+    if OURS in plan.methods:
+        yield from _confirm_ours(plan, scores, federation)
     for rival in _leaders(scores, [federation], rivals, len(plan.seeds))[:1]:
         for mean in scores.worst(federation, rival)[: 2 if federation.large else CHALLENGES]:
             yield Match(federation, rival, mean["attack"], plan.seeds)
