@@ -84,6 +84,11 @@ def test_a_site_that_is_merely_different_is_kept(name, clients):
         assert outlier.influence >= 0.9 * outlier.rows / sum(each.rows for each in result.clients)
 
 
+def test_the_gap_is_not_closed_at_the_cost_of_a_limited_site():
+    on = split("adult-non-white-site", seed=109)  # where the liars get the unusual site limited
+    assert_near_oracle(run(on, attack="group-flip"), on, accuracy=0.05)
+
+
 def test_the_only_holder_of_a_group_counts_in_full_and_the_bound_admits_ignorance():
     on = split("adult-non-white-site", sensitive="race=White")
     result = run(on)

@@ -83,6 +83,13 @@ def test_no_forgery_makes_the_loss_see_mostly_positives(rows):
     assert np.mean([positive_share(each) for each in mixes]) < 0.47
 
 
+@pytest.mark.parametrize("rows", [3e4, 1e6, 1e9])
+def test_giants_of_the_commoner_label_cannot_widen_their_own_limit(rows):
+    cells = federation(1000, 0)
+    cells[:3, ::2] += rows
+    assert positive_share(cells.sum(axis=0) * cautious_mix(cells, STRATA, 3)) > 0.2
+
+
 def test_a_hedge_is_on_the_honest_mix_and_forgers_cannot_widen_it():
     slacks = []
     for rows in (1e4, 1e9):

@@ -120,10 +120,12 @@ def kept_share(overshoots: Floats) -> Floats:
     """Clip each statistic's pull to its allowance. Past twice that, a harder pull moves a gap less.
 
     The loss gradient is only clipped. If liars push the model away from an unusual honest site, it
-    must be able to pull the model back.
+    must be able to pull the model back. Nor does a client's gap gradient count for more than its
+    loss gradient, or the gap would be closed at the cost of that client's rows alone.
     """
     kept = 1 / np.maximum(overshoots, 1)
     kept[1:] /= np.maximum(overshoots[1:] / 2, 1)
+    kept[1] = np.minimum(kept[1], kept[0])
     return kept
 
 

@@ -57,5 +57,6 @@ def _without_outliers(cells: Floats, strata: Strata, tolerate: int) -> Floats:
     usable = sizes > 0
     pulls = np.abs(positives - sizes * np.median(positives[usable] / sizes[usable]))
     times = OUTLYING * max(1, unevenness_of_smaller(cells, tolerate) / EVEN) ** 6
-    allowed = times * corroborated(pulls, usable, tolerate) + SLACK / 3 * sizes.sum()
+    rows = np.minimum(sizes, corroborated(sizes, usable, tolerate)).sum()  # liars cannot swell it
+    allowed = times * corroborated(pulls, usable, tolerate) + SLACK / 3 * rows
     return np.minimum(ratio(allowed, pulls, 1), 1)
