@@ -89,6 +89,11 @@ def test_the_gap_is_not_closed_at_the_cost_of_a_limited_site():
     assert_near_oracle(run(on, attack="group-flip"), on, accuracy=0.05)
 
 
+def test_a_few_tiny_cells_cannot_outvote_the_sites_that_hold_a_stratum():
+    on = split(alpha=0.1, seed=246)  # two sites hold 10,785 of its rows, and three hold 27
+    assert_near_oracle(run(on), on)
+
+
 def test_the_only_holder_of_a_group_counts_in_full_and_the_bound_admits_ignorance():
     on = split("adult-non-white-site", sensitive="race=White")
     result = run(on)

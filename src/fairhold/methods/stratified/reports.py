@@ -12,6 +12,8 @@ from fairhold.methods.stratified.whitening import Whitening
 
 NETWORK_DIMENSIONS = 3.0
 """A network's gradient noise lies in few directions, however many parameters it has."""
+UNSEEN = 0.02
+"""The noise of one more row, in each direction. A small cell may lack the rows that make it all."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,7 @@ def read_reports(
         allowed = np.clip(
             variances[:, index], shown, 2 * shown + ratio(largest * dimensions, shared)
         )
+        allowed += ratio(UNSEEN * dimensions, shared)
         added = gain * ratio(deviation, shared) ** 2
         # Where liars may be most of a stratum's holders, no mean is longer than a typical row.
         most = np.where(confirmed, np.inf, dimensions)
