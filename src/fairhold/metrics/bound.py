@@ -165,7 +165,7 @@ def highest_rates(counts: Floats, rows: Floats, tolerate: int) -> tuple[Floats, 
     """Each group's highest Σcounts / Σrows without up to f clients, by Dinkelbach's iteration."""
     counts, rows = counts.T, rows.T
     kept = np.ones_like(rows)
-    rate = counts.sum(axis=1) / rows.sum(axis=1)
+    rate = ratio(counts.sum(axis=1), rows.sum(axis=1))
     while True:
         surplus = counts - rate[:, None] * rows
         # A client whose rows swamp the rest has a surplus that rounds to zero or above.

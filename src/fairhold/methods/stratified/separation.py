@@ -3,8 +3,8 @@
 import numpy as np
 
 from fairhold.arrays import Floats, ratio
-from fairhold.methods.stratified.ranks import but_largest
 from fairhold.methods.stratified.reports import Statistic
+from fairhold.metrics.bound import highest_rates
 
 
 def separation_scores(rates: Statistic) -> Floats:
@@ -17,14 +17,9 @@ def separation_scores(rates: Statistic) -> Floats:
 
 def sure_separation(rates: Statistic, tolerate: int) -> float:
     """The least separation on any n - f clients, so liars cannot raise it."""
-    weights, differences = (each.sum(axis=1) for each in _by_group(rates))
-    least = float(ratio(differences.sum(), weights.sum()))
-    while True:
-        rest = but_largest(differences - least * weights, tolerate)
-        trial = float(ratio(rest @ differences, rest @ weights))
-        if trial >= least:
-            return least
-        least = trial
+    weights, differences = (each.sum(axis=1, keepdims=True) for each in _by_group(rates))
+    negated, _ = highest_rates(-differences, weights, tolerate)
+    return -float(negated[0])
 
 
 def _by_group(rates: Statistic) -> tuple[Floats, Floats]:
