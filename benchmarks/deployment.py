@@ -19,7 +19,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from runtimes.flower.rehearsal import (
+from deploy.rehearsal import (
     MARKER,
     PATIENCE,
     Rehearsal,
@@ -32,7 +32,7 @@ from runtimes.flower.rehearsal import (
 from fairhold.data.datasets import DATASETS
 from fairhold.data.encoding import encode_sites
 from fairhold.data.sites import load_sites
-from fairhold.runtimes.flower.superlink import free_port
+from fairhold.deploy.transport.superlink import free_port
 from fairhold.settings import Settings
 from fairhold.simulation import draw_attackers
 

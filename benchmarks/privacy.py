@@ -13,14 +13,14 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from fairhold.data.agreement import agree
 from fairhold.data.sites import load_sites
-from fairhold.data.summary import summarise
+from fairhold.data.summaries import summarise
 from fairhold.experiments.markdown import table
 from fairhold.methods.stratified import PRIVATE_ANSWERS
 from fairhold.metrics import gaps
 from fairhold.privacy.curator import Curator
 from fairhold.privacy.rows import encode_privately
+from fairhold.schema.agreement import agree
 from fairhold.settings import Settings
 from fairhold.simulation import simulate
 

@@ -8,11 +8,11 @@ import pytest
 import torch
 
 from fairhold import Settings, simulate
-from fairhold.data.schema import Category, Quantity, Schema
 from fairhold.data.sites import load_sites
 from fairhold.errors import InputError
 from fairhold.export import to_onnx
 from fairhold.models import build_model
+from fairhold.schema.definition import Category, Quantity, Schema
 from fairhold.trained import TrainedModel
 
 QUANTITIES = (

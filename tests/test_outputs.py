@@ -10,8 +10,8 @@ import pytest
 from clinics import patients, train_on
 
 from fairhold import InputError, load, load_result, write_run
-from fairhold.data.declared import read_schema
 from fairhold.outputs import RUN_FILES, encode_table, prepare_folder
+from fairhold.schema.declared import read_schema
 from fairhold.storage import write_atomically
 
 SAVED = Path(__file__).with_name("fixtures") / "version-1"

@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 from fairhold import InputError
+from fairhold.deploy.coordinator import run as coordinator
+from fairhold.deploy.site.bundle import Bundle
 from fairhold.experiments import runner
 from fairhold.experiments.job import Record
 from fairhold.federation import checkpoint
 from fairhold.methods.stratified import Stratified
 from fairhold.privacy.ledger import LEDGER_FILE, Ledger
-from fairhold.runtimes.flower import coordinator
-from fairhold.runtimes.flower.bundle import Bundle
 from fairhold.storage import load_record, unpack
 
 SAVED = Path(__file__).with_name("fixtures") / "version-1"
@@ -22,7 +22,7 @@ TOKEN = "0" * 32
 RECORDS = {
     "checkpoint": ("checkpoint", checkpoint.VERSION, checkpoint.Snapshot),
     "sweep.record": (runner.FORMAT, runner.VERSION, Record),
-    "checkpoint.plan": ("plan", coordinator.VERSION, coordinator.Plan),
+    "checkpoint.plan": ("plan", coordinator.VERSION, coordinator.Outset),
 }
 
 

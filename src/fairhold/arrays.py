@@ -27,6 +27,11 @@ def kernel(function: Function) -> Function:
         return cast(Function, compiler())
 
 
+def inlined(function: Function) -> Function:
+    """A part of a kernel that runs for every row, where a call would cost more than the work."""
+    return cast(Function, numba.njit(inline="always")(function))
+
+
 def generator(seed: int, *purpose: str | int) -> np.random.Generator:
     """An independent stream for each purpose, so no random state has to be stored or shared."""
     words = [zlib.crc32(part.encode()) if isinstance(part, str) else part for part in purpose]

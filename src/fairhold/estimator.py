@@ -17,18 +17,19 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fairhold.arrays import Array, Floats, sigmoid
-from fairhold.data.groups import parse_spec
+from fairhold.coordinator.training import Run
 from fairhold.data.sites import sites_from_frame
-from fairhold.data.spelling import MISSING, column_key, fold, quoted
 from fairhold.errors import InputError
-from fairhold.frames import as_frame
+from fairhold.objectives.binary import decide
 from fairhold.outputs import load_result, prepare_folder, write_run
 from fairhold.report import render_report, wording
+from fairhold.schema.groups import parse_spec
 from fairhold.settings import Metric, Option, Settings, parse_settings
 from fairhold.simulation import simulate
 from fairhold.storage import write_atomically
+from fairhold.tables.frames import as_frame
+from fairhold.tables.spelling import MISSING, column_key, fold, quoted
 from fairhold.trained import TORCH, TrainedModel
-from fairhold.training import Run
 
 _DEFAULT = Settings()
 _SETTING_NAMES = {"n_clients": "clients", "random_state": "seed"}
@@ -153,7 +154,7 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """Each row's class. It takes no sensitive features and draws no random numbers."""
-        positive = self._logits(X) >= 0
+        positive = decide(self._logits(X))
         return np.asarray(self.classes_.take(positive == bool(self._positive_index)))
 
     def write_report(self, path: str | Path) -> None:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from fairhold.arrays import Array, Floats
-from fairhold.data.schema import Category, Quantity
-from fairhold.data.spelling import MISSING, fold, tidy
 from fairhold.errors import InputError
 from fairhold.models.logistic import Logistic
 from fairhold.models.mlp import MLP
+from fairhold.schema.definition import Category, Quantity
+from fairhold.tables.spelling import MISSING, fold, tidy
 from fairhold.trained import TrainedModel
 
 try:

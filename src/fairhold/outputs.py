@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import polars as pl
 
-from fairhold.data.declared import SCHEMA_FILE
 from fairhold.errors import InputError
 from fairhold.result import Result
+from fairhold.schema.declared import SCHEMA_FILE
 from fairhold.storage import write_atomically
 from fairhold.trained import MODEL_FILE
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
 
-    from fairhold.training import Run
+    from fairhold.coordinator.training import Run
 
 REPORT_FILE = "report.html"
 RESULT_FILE = "result.json"

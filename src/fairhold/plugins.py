@@ -34,7 +34,11 @@ def find(kind: str, name: str, table: Mapping[str, Any]) -> Any:
 
 def configure(name: str, kind: type[Configurable], options: Mapping[str, Any]) -> Configurable:
     """Build the dataclass `kind` from a user's options, checking their names and types."""
-    known = [field.name for field in dataclasses.fields(kind) if field.init]  # type: ignore[arg-type]
+    if not dataclasses.is_dataclass(kind):
+        if options:
+            raise InputError(f"{name} is not a dataclass, so it takes no options.")
+        return kind()
+    known = [field.name for field in dataclasses.fields(kind) if field.init]
     for key in options:
         if key not in known:
             raise unknown(f"option of {name}", key, known)

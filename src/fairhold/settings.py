@@ -1,7 +1,8 @@
 """Every setting of a run. The command line, TOML files and the estimator all fill this in."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Protocol
 
 import msgspec
 from msgspec import Meta
@@ -21,8 +22,8 @@ def _help(text: str) -> Meta:
     return Meta(description=text)
 
 
-class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """What to train, on which data, and against whom. `None` leaves the choice to fairhold."""
+class DataSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The part of `Settings` that says which rows each client holds, and how to read them."""
 
     data: Annotated[tuple[str, ...], _help("A built-in name, a table, or one per client.")] = ()
     label: Annotated[str | None, _help("The column to predict.")] = None
@@ -47,6 +48,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     holdout: Annotated[
         float, Meta(ge=0, lt=1), _help("The share of each client's rows kept for evaluation.")
     ] = 0.25
+
+
+class Settings(DataSettings, frozen=True, kw_only=True):
+    """What to train, on which data, and against whom. `None` leaves the choice to fairhold."""
 
     method: Annotated[str, _help("A method, or stages joined by +.")] = "stratified"
     metric: Annotated[Metric, _help("The rates to keep close.")] = "spd"
@@ -124,21 +129,45 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         }
 
 
+@dataclass(frozen=True, kw_only=True)
+class TrainingSettings(Protocol):
+    """The part of `Settings` that methods and attacks see."""
+
+    method: str
+    metric: Metric
+    max_gap: float
+    population: str | None
+    certify: bool
+    weighting: Literal["rows", "clients"]
+    rounds: int | None
+    learning_rate: float | None
+    local_epochs: int
+    batch_size: int
+    momentum: float
+    participation: float
+    attack: str | None
+    holdout: float
+    privacy_epsilon: float | None
+    seed: int
+
+    def options_for(self, name: str) -> dict[str, Option]: ...
+
+
 def parse_settings(values: Mapping[str, Any]) -> Settings:
     """Check values from a user. Keys may be spelt as flags are, and one value may fill a list."""
     defaults = msgspec.structs.asdict(Settings())
+    kinds = {field.name: field.type for field in msgspec.structs.fields(Settings)}
     fields = {}
     for key, value in values.items():
         name = key.replace("-", "_")
         if name not in defaults:
             raise unknown("setting", key, defaults)
         single = isinstance(defaults[name], tuple) and isinstance(value, str)
-        fields[name] = (value,) if single else value
-    try:
-        settings = msgspec.convert(fields, Settings, strict=False)
-    except msgspec.ValidationError as error:
-        problem, _, place = str(error).partition(" - at `$.")
-        raise InputError(f"The setting {place.rstrip('`')!r} is not valid. {problem}.") from None
+        try:
+            fields[name] = msgspec.convert((value,) if single else value, kinds[name], strict=False)
+        except msgspec.ValidationError as error:
+            raise InputError(f"The setting {name!r} is not valid. {error}.") from None
+    settings = Settings(**fields)
     if settings.attackers and not settings.attack:
         raise InputError("Attackers need an attack: name one with --attack.")
     return settings

@@ -9,15 +9,15 @@ from msgspec.structs import replace
 
 from fairhold.arrays import Bools, Ints, generator
 from fairhold.attacks import build_attack
-from fairhold.attacks.adversary import Adversary
 from fairhold.attacks.base import Attack
-from fairhold.data.agreement import agree
+from fairhold.attacks.tools.adversary import Adversary
+from fairhold.coordinator.training import Run, check_settings, coordinate, make_setup
 from fairhold.data.cohort import Cohort
 from fairhold.data.encoding import encode_sites
-from fairhold.data.schema import Schema
 from fairhold.data.sites import Sites, load_sites
-from fairhold.data.summary import Summary, summarise
+from fairhold.data.summaries import summarise
 from fairhold.errors import InputError
+from fairhold.federation.local import LocalRuntime
 from fairhold.federation.loop import OnProgress
 from fairhold.federation.messages import Clients, Responder, respond
 from fairhold.methods import build_method
@@ -26,10 +26,11 @@ from fairhold.privacy.curator import Curator
 from fairhold.privacy.notes import SIMULATION_CAVEAT
 from fairhold.privacy.rows import encode_privately, offer_by_name
 from fairhold.privacy.summary import agree_or_explain
-from fairhold.runtimes.local import LocalRuntime
+from fairhold.schema.agreement import agree
+from fairhold.schema.definition import Schema
+from fairhold.schema.summary import Summary
 from fairhold.settings import Settings
 from fairhold.storage import pack, unpack
-from fairhold.training import Run, check_settings, coordinate, make_setup
 
 SAVE_INTERVAL = 10.0
 _DATA_SETTINGS = (
@@ -117,6 +118,7 @@ def simulate(
         adversary = Adversary(attack, clients, attackers, tolerate, honestly)
         runtime = LocalRuntime(adversary.clients, adversary.respond)
     run = coordinate(
+        settings,
         setup,
         schema,
         runtime,

@@ -13,11 +13,12 @@ import safetensors
 import safetensors.numpy
 
 from fairhold.arrays import Array, Floats, sigmoid
-from fairhold.data.encoding import encode_features
-from fairhold.data.schema import Schema
 from fairhold.errors import InputError
 from fairhold.models import MODELS, build_model
 from fairhold.models.base import Model
+from fairhold.objectives.binary import decide
+from fairhold.schema.definition import Schema
+from fairhold.schema.encoding import encode_features
 from fairhold.storage import write_atomically
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ class TrainedModel:
 
     def predict(self, frame: pl.DataFrame) -> Array:
         """Each row's prediction, as one of the label's own values."""
-        return np.where(self.logits(frame) >= 0, self.schema.classes[1], self.schema.classes[0])
+        return np.where(decide(self.logits(frame)), self.schema.classes[1], self.schema.classes[0])
 
     def torch_module(self) -> nn.Module:
         """A copy of the trained module, on the CPU and in eval mode. It takes encoded rows."""

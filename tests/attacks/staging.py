@@ -4,10 +4,10 @@ import numpy as np
 from clinics import patients, sites_of
 
 from fairhold.attacks import build_attack
-from fairhold.attacks.adversary import Adversary
+from fairhold.attacks.tools.adversary import Adversary
+from fairhold.coordinator.training import make_setup
 from fairhold.federation.messages import Clients, Field, Request, Role, Task
 from fairhold.simulation import Split
-from fairhold.training import make_setup
 
 HONEST = np.array([[0.0, 0], [1, 0], [0, 2], [3, 3]])
 NAMES = tuple("abcdefg")

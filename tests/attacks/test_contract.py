@@ -11,7 +11,7 @@ from clinics import patients
 from fairhold import simulation
 from fairhold.attacks import ATTACKS
 from fairhold.attacks.informed import INFORMED
-from fairhold.attacks.vectors import SpreadAttack
+from fairhold.attacks.tools.vectors import SpreadAttack
 from fairhold.data.sites import sites_from_frame
 from fairhold.errors import InputError
 from fairhold.federation.messages import Request

@@ -7,11 +7,11 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist, pdist
 
 from fairhold import aggregators
-from fairhold.attacks.alie import articles_z
-from fairhold.attacks.knowledge import DECLARED_ROWS
-from fairhold.attacks.min_max import MinMax, MinSum
-from fairhold.attacks.model_replacement import replacement
-from fairhold.attacks.vectors import vectors_in
+from fairhold.attacks.published.alie import articles_z
+from fairhold.attacks.published.min_max import MinMax, MinSum
+from fairhold.attacks.published.model_replacement import replacement
+from fairhold.attacks.tools.knowledge import DECLARED_ROWS
+from fairhold.attacks.tools.vectors import vectors_in
 from fairhold.federation.messages import Request, Role
 
 MEAN, DEVIATION = np.array([1, 1.25]), np.array([2**0.5, 1.5])

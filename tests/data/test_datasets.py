@@ -5,11 +5,11 @@ import polars as pl
 import pytest
 
 from fairhold.data import meps
-from fairhold.data.agreement import agree
 from fairhold.data.encoding import encode_sites
 from fairhold.data.sites import load_sites
-from fairhold.data.summary import summarise
+from fairhold.data.summaries import summarise
 from fairhold.errors import InputError
+from fairhold.schema.agreement import agree
 from fairhold.settings import Settings
 
 

@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from fairhold.data.agreement import agree
 from fairhold.data.encoding import encode_sites
 from fairhold.data.sites import load_site, load_sites, sites_from_frame
-from fairhold.data.summary import summarise
+from fairhold.data.summaries import summarise
 from fairhold.errors import InputError
+from fairhold.schema.agreement import agree
 
 ROW = pl.int_range(pl.len())
 

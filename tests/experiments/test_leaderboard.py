@@ -6,7 +6,7 @@ import pytest
 from fairhold import InputError, Settings
 from fairhold.experiments.job import BEHAVE, check_names
 from fairhold.experiments.leaderboard import field
-from fairhold.experiments.leaderboard.contest import Plan, hold_contest, make_plan
+from fairhold.experiments.leaderboard.contest import Contest, hold_contest, make_plan
 from fairhold.experiments.leaderboard.scores import Scores, against_oracle
 from fairhold.experiments.leaderboard.standings import Standings
 from fairhold.experiments.runner import Runner
@@ -51,7 +51,7 @@ def test_a_contest_confirms_the_worst_and_checks_the_bound(table, tmp_path):
     settings = {"data": str(table), "label": "y", "sensitive": "sex", "clients": 5, "rounds": 8}
     small = field.Federation("small", 1, settings | {"alpha": 5})
     rivals = ["fedavg", "median", "bulyan", "fltrust"]
-    plan = Plan([small], ["stratified", *rivals], range(2), range(1), field.COMMON_ATTACKS)
+    plan = Contest([small], ["stratified", *rivals], range(2), range(1), field.COMMON_ATTACKS)
     scores = Scores(Runner(tmp_path, workers=0))
     scores.runner.prepare([])
     hold_contest(plan, scores)

@@ -105,7 +105,7 @@ class TestWithoutPlots:
 
 @pytest.mark.parametrize("shares", ["honest", "all"])
 def test_true_shares_are_those_of_the_training_rows(table, shares, monkeypatch):
-    from fairhold import training
+    from fairhold.coordinator import training
 
     read, given = training.read_population, []
     monkeypatch.setattr(training, "read_population", lambda *a: given.append(read(*a)) or given[0])

@@ -8,13 +8,13 @@ import pytest
 from clinics import numbered, patients, sites_of
 from msgspec.structs import replace
 
-from fairhold.data.agreement import agree
+from fairhold.coordinator.training import coordinate, make_setup
 from fairhold.data.encoding import encode_sites
-from fairhold.data.summary import summarise
+from fairhold.data.summaries import summarise
 from fairhold.errors import InputError, RunError
 from fairhold.federation.messages import Clients
+from fairhold.schema.agreement import agree
 from fairhold.simulation import simulate
-from fairhold.training import coordinate, make_setup
 
 FIVE_SITES = patients(sites=numbered(5))
 
@@ -47,7 +47,7 @@ def one_by_one(sites, silent=lambda client, request: False):
         Clients(setup, *(cohort.select(np.array([client])) for cohort in cohorts))
         for client in range(len(sites.names))
     ]
-    return coordinate(setup, schema, OneByOne(each, silent), sites.names)
+    return coordinate(settings, setup, schema, OneByOne(each, silent), sites.names)
 
 
 def interrupt_at(step):

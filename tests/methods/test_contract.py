@@ -71,7 +71,7 @@ def test_it_copes_with_missing_replies_and_odd_clients(method):
     run = train(method, cohort, alter=silence, rounds=4)
     assert run.state.step == 4
     assert not run.influence[:2].any()
-    assert 5 in run.server.ledger.refusals
+    assert 5 in run.server.roll.refusals
 
 
 @pytest.mark.parametrize("value", [0.0, 1e17])

@@ -89,14 +89,14 @@ def test_every_method_survives_a_federation_with_no_rows(method):
 def test_a_reply_that_is_not_finite_is_dropped_and_named(bad):
     run = scripted("median", [1, 2, 3, 4, bad])
     assert run.state.parameters[0] == 2.5
-    assert list(run.server.ledger.refusals) == [4]
+    assert list(run.server.roll.refusals) == [4]
 
 
 @pytest.mark.parametrize("rate", [1e14, 1e30])
 def test_a_diverging_run_stops_and_keeps_the_last_finite_model(rate):
     run = train("fedavg", learning_rate=rate)
     assert "diverged at step 1" in run.notes[0]
-    assert not run.server.ledger.refusals
+    assert not run.server.roll.refusals
     assert not run.state.parameters.any()
 
 

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from fairhold.arrays import sigmoid
-from fairhold.data.cohort import Cohort, Features
+from fairhold.data.cohort import Cohort
+from fairhold.federation.local import LocalRuntime
 from fairhold.federation.loop import run_rounds
 from fairhold.federation.messages import Clients, Setup
-from fairhold.federation.server import Ledger, Server
+from fairhold.federation.server import Roll, Server
 from fairhold.methods import METHODS, build_method
 from fairhold.metrics import gaps
-from fairhold.metrics.strata import Attribute, Strata
 from fairhold.models import build_model
-from fairhold.runtimes.local import LocalRuntime
+from fairhold.objectives.strata import Attribute, Strata
+from fairhold.schema.features import Features
 from fairhold.settings import parse_settings
 
 X = np.array([[0, 0], [1, 0], [0, 2], [3, 3], [10, -10]], float)
@@ -93,7 +94,7 @@ def train(method, cohort=None, *, alter=None, checkpoint=None, progress=None, **
         LocalRuntime(clients, respond),
         cohort.names,
         setup.settings.tolerated(len(cohort.names)),
-        Ledger(np.zeros(cohort.counts.shape)),
+        Roll(np.zeros(cohort.counts.shape)),
         data=biased_rows([built.server_rows], groups, seed=1) if built.server_rows else None,
     )
     course = run_rounds(built, server, progress=progress, checkpoint=checkpoint)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from fairhold.metrics import bound as module
 from fairhold.metrics.bound import Claims, bound, conditional_bound, possible_members
 from fairhold.metrics.gaps import largest_gap
-from fairhold.metrics.strata import Attribute
+from fairhold.objectives.strata import Attribute
 
 
 def comparisons(groups, metric="spd"):

@@ -4,7 +4,7 @@ from fairlearn import metrics as fairlearn
 from scipy.stats import binomtest
 
 from fairhold.metrics.evaluation import count, evaluate
-from fairhold.metrics.strata import Attribute, Strata
+from fairhold.objectives.strata import Attribute, Strata
 
 
 def one_attribute(groups):

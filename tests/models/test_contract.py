@@ -9,12 +9,12 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from torch import nn
 
-from fairhold.data.cohort import Features
 from fairhold.errors import InputError
 from fairhold.models import build_model
 from fairhold.models.base import Descent
 from fairhold.models.blocks import shuffled
 from fairhold.models.compiled import apply_sigmoid
+from fairhold.schema.features import Features
 
 OFFSETS = np.array([0, 0, 1, 8, 8, 73, 200])
 SEEDS = np.array([5, 6, 7, 8, 2**62 - 1, 10])

@@ -5,10 +5,10 @@ import pytest
 import torch
 from torch import nn
 
-from fairhold.data.cohort import Features
 from fairhold.errors import InputError
 from fairhold.models import build_model
 from fairhold.models.base import Descent
+from fairhold.schema.features import Features
 
 WIDTH, ROWS = 6, 130
 OFFSETS = np.array([0, 65, 65, 66, ROWS])  # 65 rows leave a last batch of one

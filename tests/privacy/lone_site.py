@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fairhold.data.agreement import agree
+from fairhold.coordinator.training import make_setup
 from fairhold.data.sites import sites_from_frame
-from fairhold.data.summary import summarise
+from fairhold.data.summaries import summarise
 from fairhold.federation.messages import Clients, Request
 from fairhold.federation.tasks import CENSUS, EVALUATION
 from fairhold.methods.stratified import PRIVATE_ANSWERS
@@ -14,8 +14,8 @@ from fairhold.methods.stratified.tasks import ENROL, REPORT
 from fairhold.privacy.curator import Curator
 from fairhold.privacy.gaussian import Gaussian
 from fairhold.privacy.rows import encode_privately, offer_by_name
+from fairhold.schema.agreement import agree
 from fairhold.settings import Settings
-from fairhold.training import make_setup
 
 TASKS = {task.name: task for task in (CENSUS, ENROL, REPORT, EVALUATION)}
 

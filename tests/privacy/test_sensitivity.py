@@ -19,8 +19,8 @@ from privacy.lone_site import (
     sites_of,
 )
 
-from fairhold.data.schema import Category, Quantity
 from fairhold.privacy.plan import SHARES, Plan
+from fairhold.schema.definition import Category, Quantity
 
 TABLE = patients(1500).with_columns(pl.col("height").round(0))
 ROWS = {

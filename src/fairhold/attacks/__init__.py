@@ -1,42 +1,41 @@
 """Simulated Byzantine clients, for measuring defences. No method imports this."""
 
-import dataclasses
 import inspect
 
 from fairhold import plugins
-from fairhold.attacks.alie import ALIE
-from fairhold.attacks.attribute_flip import AttributeFlip
 from fairhold.attacks.base import Attack
-from fairhold.attacks.biased_update import BiasedUpdate
-from fairhold.attacks.combined import Combined
-from fairhold.attacks.eab_fl import EABFL
-from fairhold.attacks.edge_case_backdoor import EdgeCaseBackdoor
-from fairhold.attacks.false_rates import FalseRates
-from fairhold.attacks.false_reports import FalseReports
-from fairhold.attacks.fang import FangKrum, FangTrimmedMean
-from fairhold.attacks.gaussian import Gaussian
-from fairhold.attacks.group_flip import GroupFlip
 from fairhold.attacks.informed import INFORMED
-from fairhold.attacks.ipm import IPM
-from fairhold.attacks.label_flip import LabelFlip
-from fairhold.attacks.mimic import Mimic
-from fairhold.attacks.min_max import MinMax, MinSum
-from fairhold.attacks.model_replacement import ModelReplacement
-from fairhold.attacks.nan import NaN
-from fairhold.attacks.pfattack import PFAttack
-from fairhold.attacks.scaling_backdoor import ScalingBackdoor
-from fairhold.attacks.sign_flip import SignFlip
-from fairhold.attacks.timing import Late, OnOff, Timed, Timing
-from fairhold.attacks.tuned import TunedALIE, TunedIPM
-from fairhold.attacks.vectors import FunctionAttack, VectorAttack, Vectors
+from fairhold.attacks.published.alie import ALIE
+from fairhold.attacks.published.attribute_flip import AttributeFlip
+from fairhold.attacks.published.biased_update import BiasedUpdate
+from fairhold.attacks.published.eab_fl import EABFL
+from fairhold.attacks.published.edge_case_backdoor import EdgeCaseBackdoor
+from fairhold.attacks.published.false_rates import FalseRates
+from fairhold.attacks.published.false_reports import FalseReports
+from fairhold.attacks.published.fang import FangKrum, FangTrimmedMean
+from fairhold.attacks.published.gaussian import GaussianNoise
+from fairhold.attacks.published.group_flip import GroupFlip
+from fairhold.attacks.published.ipm import IPM
+from fairhold.attacks.published.label_flip import LabelFlip
+from fairhold.attacks.published.mimic import Mimic
+from fairhold.attacks.published.min_max import MinMax, MinSum
+from fairhold.attacks.published.model_replacement import ModelReplacement
+from fairhold.attacks.published.nan import NaN
+from fairhold.attacks.published.pfattack import PFAttack
+from fairhold.attacks.published.scaling_backdoor import ScalingBackdoor
+from fairhold.attacks.published.sign_flip import SignFlip
+from fairhold.attacks.published.timing import Late, OnOff, Timed, Timing
+from fairhold.attacks.published.tuned import TunedALIE, TunedIPM
+from fairhold.attacks.tools.combined import Combined
+from fairhold.attacks.tools.vectors import FunctionAttack, VectorAttack, Vectors
 from fairhold.errors import InputError
-from fairhold.settings import Settings
+from fairhold.settings import TrainingSettings
 
 __all__ = ["ATTACKS", "Attack", "VectorAttack", "Vectors", "build_attack"]
 
 ATTACKS: dict[str, type[Attack]] = {
     "sign-flip": SignFlip,
-    "gaussian": Gaussian,
+    "gaussian": GaussianNoise,
     "nan": NaN,
     "label-flip": LabelFlip,
     "model-replacement": ModelReplacement,
@@ -64,7 +63,7 @@ ATTACKS: dict[str, type[Attack]] = {
 }
 
 
-def build_attack(settings: Settings) -> Attack:
+def build_attack(settings: TrainingSettings) -> Attack:
     """The attack that the settings name. With none, one that changes nothing."""
     if not settings.attack:
         return Attack()
@@ -77,17 +76,15 @@ def build_attack(settings: Settings) -> Attack:
     return Timed(timings, attack) if timings else attack
 
 
-def _build(name: str, settings: Settings) -> Attack:
+def _build(name: str, settings: TrainingSettings) -> Attack:
     found = plugins.find("attack", name, ATTACKS)
     options = settings.options_for(name)
     if not (inspect.isfunction(found) or (inspect.isclass(found) and issubclass(found, Attack))):
         raise InputError(f"The attack {name!r} must be a function or a subclass of Attack.")
-    if dataclasses.is_dataclass(found):
+    if inspect.isclass(found):
         return plugins.configure(name, found, options)
     if options:
         raise InputError(f"The attack {name!r} is not a dataclass, so it takes no options.")
-    if not inspect.isfunction(found):
-        return found()
     try:
         inspect.signature(found).bind("honest")
     except TypeError:

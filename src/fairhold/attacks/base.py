@@ -10,7 +10,7 @@ from fairhold.data.cohort import Cohort
 from fairhold.federation.messages import Clients, Fields, Request, Task
 
 if TYPE_CHECKING:
-    from fairhold.data.summary import Summary
+    from fairhold.schema.summary import Summary
 
 
 @dataclass(frozen=True)

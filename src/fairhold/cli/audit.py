@@ -32,12 +32,13 @@ def command(
 ) -> None:
     """Measure the accuracy and the gaps of the model in DIR on the labelled rows of TABLE."""
     from fairhold.cli.summary import show_accuracy, show_groups, show_notes
-    from fairhold.data.cells import Columns
-    from fairhold.data.encoding import covering, encode_strata
-    from fairhold.data.labels import merged_negatives
     from fairhold.metrics.evaluation import count, evaluate
+    from fairhold.objectives.binary import decide
     from fairhold.report.cautions import groups_left_out
     from fairhold.report.wording import counted
+    from fairhold.schema.encoding import covering, encode_strata
+    from fairhold.schema.labels import merged_negatives
+    from fairhold.tables.cells import Columns
 
     schema = model.schema
     if sensitive:
@@ -49,7 +50,7 @@ def command(
         raise InputError(
             f"The column {schema.label!r} has no values, so there is nothing to audit."
         )
-    predicted = (model.logits(frame) >= 0).astype(int)
+    predicted = decide(model.logits(frame)).astype(int)
     rows, positives = count(stratum[labelled], predicted[labelled], schema.strata)
     evaluation = evaluate(rows, positives, schema.strata)
 

@@ -45,9 +45,9 @@ def init(settings: Settings, folder: Path, address: str, sites: tuple[str, ...])
 
     The settings make the policy that each bundle proposes to its site, and the defaults of train.
     """
-    from fairhold.runtimes.flower.consortium import Consortium
-    from fairhold.runtimes.flower.credentials import read_public_key
-    from fairhold.runtimes.flower.policy import Policy
+    from fairhold.deploy.coordinator.consortium import Consortium
+    from fairhold.deploy.credentials import read_public_key
+    from fairhold.deploy.policy import Policy
 
     keys = {}
     for name, _, file in (site.partition("=") for site in sites):
@@ -70,8 +70,8 @@ def init(settings: Settings, folder: Path, address: str, sites: tuple[str, ...])
 )
 def enrol(folder: Path, name: str, public_key: Path | None) -> None:
     """Add a site, and make its bundle."""
-    from fairhold.runtimes.flower.consortium import Consortium
-    from fairhold.runtimes.flower.credentials import read_public_key
+    from fairhold.deploy.coordinator.consortium import Consortium
+    from fairhold.deploy.credentials import read_public_key
 
     bundle = Consortium(folder).enrol(name, read_public_key(public_key) if public_key else None)
     say(f"Enrolled {name}. Move {bundle} to it, by a channel that you trust.")
@@ -82,7 +82,7 @@ def enrol(folder: Path, name: str, public_key: Path | None) -> None:
 @click.argument("name")
 def remove(folder: Path, name: str) -> None:
     """Stop accepting a site's key."""
-    from fairhold.runtimes.flower.consortium import Consortium
+    from fairhold.deploy.coordinator.consortium import Consortium
 
     Consortium(folder).remove(name)
     say(f"Removed {name}.")
@@ -105,8 +105,8 @@ def remove(folder: Path, name: str) -> None:
 )
 def serve(folder: Path, listen: str | None, max_reply: int) -> None:
     """Start the coordinator: Flower's SuperLink, behind nginx."""
-    from fairhold.runtimes.flower import superlink
-    from fairhold.runtimes.flower.consortium import Consortium
+    from fairhold.deploy.coordinator.consortium import Consortium
+    from fairhold.deploy.transport import superlink
 
     with until_stopped():
         superlink.serve(Consortium(folder), listen, max_reply, report)
@@ -131,9 +131,9 @@ def train(settings: Settings, folder: Path, out: Path, overwrite: bool, deadline
     If the run is stopped or killed, the same command carries on from its last round.
     """
     from fairhold.cli.summary import show_run
+    from fairhold.deploy.coordinator import run as coordinator
+    from fairhold.deploy.coordinator.consortium import Consortium
     from fairhold.outputs import CHECKPOINT_FILE, prepare_folder, write_run
-    from fairhold.runtimes.flower import coordinator
-    from fairhold.runtimes.flower.consortium import Consortium
 
     if settings.data or settings.attack:
         raise InputError("A deployed run takes no data and no attack: each site brings its own.")

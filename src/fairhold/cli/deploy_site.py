@@ -12,8 +12,8 @@ from fairhold.cli.terminal import compile_notice, say, show_table
 from fairhold.settings import Settings
 
 if TYPE_CHECKING:
-    from fairhold.data.summary import ColumnSummary
     from fairhold.federation.messages import Fields
+    from fairhold.schema.summary import ColumnSummary
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -33,9 +33,9 @@ encoding_option = click.option(
 @click.option("--method", default="stratified", show_default=True, help="The method to try.")
 def preview(folder: Path, path: Path, encoding: str, method: str) -> None:
     """Show what this site would send, without connecting."""
-    from fairhold.runtimes.flower.bundle import Bundle
-    from fairhold.runtimes.flower.preview import preview
-    from fairhold.runtimes.flower.table import Table
+    from fairhold.deploy.site.bundle import Bundle
+    from fairhold.deploy.site.preview import preview
+    from fairhold.deploy.site.table import Table
 
     bundle = Bundle(folder)
     with compile_notice():
@@ -73,10 +73,10 @@ def join(
     folder: Path, path: Path, encoding: str, key: Path | None, device: str, attack: str | None
 ) -> None:
     """Connect with a table, and answer the runs that the policy allows."""
-    from fairhold.runtimes.flower.bundle import Bundle
-    from fairhold.runtimes.flower.site import Site
-    from fairhold.runtimes.flower.supernode import attend
-    from fairhold.runtimes.flower.table import Table
+    from fairhold.deploy.site.answering import Site
+    from fairhold.deploy.site.bundle import Bundle
+    from fairhold.deploy.site.table import Table
+    from fairhold.deploy.transport.supernode import attend
 
     bundle = Bundle(folder, key)
     table = Table(path, bundle.membership.name, bundle.policy, encoding)
@@ -84,7 +84,7 @@ def join(
         report(note)
     site = Site(bundle, table, report, device)
     if attack:
-        from fairhold.runtimes.flower.drill import Drill
+        from fairhold.deploy.site.drill import Drill
 
         site.drill = Drill(attack)
     with until_stopped():
@@ -100,8 +100,8 @@ def log(folder: Path, in_full: bool) -> None:
 
     import msgspec
 
-    from fairhold.runtimes.flower.bundle import Bundle
-    from fairhold.runtimes.flower.disclosure import ledger_of
+    from fairhold.deploy.site.bundle import Bundle
+    from fairhold.deploy.site.disclosure import ledger_of
 
     bundle = Bundle(folder)
     name, rows = bundle.membership.name, []

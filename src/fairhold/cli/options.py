@@ -8,9 +8,9 @@ from typing import Any
 import click
 from msgspec import inspect
 
-from fairhold.data.spelling import as_number
 from fairhold.errors import InputError
 from fairhold.settings import Option, Settings, parse_settings
+from fairhold.tables.spelling import as_number
 
 Callback = Callable[..., Any]
 

@@ -29,12 +29,13 @@ def command(model: TrainedModel, frame: pl.DataFrame, out: Path) -> None:
     import polars as pl
 
     from fairhold.arrays import sigmoid
+    from fairhold.objectives.binary import decide
     from fairhold.outputs import write_table
     from fairhold.report.wording import counted
 
     protect_inputs(out)
     logits, classes = model.logits(frame), model.schema.classes
-    positive = logits >= 0
+    positive = decide(logits)
     predictions = pl.Series(classes).gather(positive.astype("uint32"))
     write_table(pl.DataFrame({"prediction": predictions, "score": sigmoid(logits)}), out)
     say(f"Wrote {counted(len(frame), 'prediction')} to {out}", stderr=True)

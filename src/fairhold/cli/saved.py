@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     import polars as pl
 
-    from fairhold.data.schema import Schema
+    from fairhold.schema.definition import Schema
 
 out_file = click.option(
     "--out",
@@ -86,8 +86,8 @@ def surprises(frame: pl.DataFrame, schema: Schema) -> Iterator[str]:
     """What the model can read but never learnt from. It is often a fault of the export."""
     import numpy as np
 
-    from fairhold.data.cells import Columns
-    from fairhold.data.spelling import quoted
+    from fairhold.tables.cells import Columns
+    from fairhold.tables.spelling import quoted
 
     columns, empty = Columns(frame), []
     for quantity in schema.quantities:

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fairhold.cli.terminal import say, show_table
+from fairhold.coordinator.training import Run
 from fairhold.outputs import REPORT_FILE
 from fairhold.report import wording
 from fairhold.report.cautions import cautions
 from fairhold.report.wording import counted, figure, percent, span
 from fairhold.result import Evaluation, Rate, Result
 from fairhold.settings import Metric
-from fairhold.training import Run
 
 _COLOURS = {"certified": "green", "unverified": "yellow", "missed": "red", "no target": "yellow"}
 _MOST_CLIENTS_LISTED = 20

@@ -30,9 +30,9 @@ def command(settings: Settings, out: Path, overwrite: bool) -> None:
     the same command carries on from where it stopped.
     """
     from fairhold.cli.summary import show_run
+    from fairhold.coordinator.training import Run
     from fairhold.outputs import CHECKPOINT_FILE, prepare_folder, write_run
     from fairhold.simulation import simulate
-    from fairhold.training import Run
 
     prepare_folder(out, overwrite)
     checkpoint = out / CHECKPOINT_FILE

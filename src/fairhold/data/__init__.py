@@ -1,1 +1,1 @@
-"""From users' tables to encoded clients, through a schema that no client can wreck."""
+"""Clients' rows: sites, partitions and data sets."""

@@ -1,4 +1,4 @@
-"""Encoded rows, and the clients that hold them."""
+"""Encoded rows, by the client that holds them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,41 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairhold.arrays import Array, Floats, Ints
-
-
-@dataclass(frozen=True)
-class Features:
-    """A matrix of `width` columns, kept compact: quantities first, then one-hot categories.
-
-    `codes[row, j]` is the matrix column in which the row's j-th category puts its 1.
-    Both arrays are C-contiguous. There is no intercept column.
-    """
-
-    dense: NDArray[np.float32]
-    codes: NDArray[np.int32]
-    width: int
-
-    def __len__(self) -> int:
-        return len(self.dense)
-
-    def take(self, rows: Ints) -> "Features":
-        """A copy of the given rows."""
-        return Features(self.dense.take(rows, axis=0), self.codes.take(rows, axis=0), self.width)
-
-    def matrix(self, rows: Ints | slice = slice(None)) -> NDArray[np.float32]:
-        """The given rows as an ordinary matrix."""
-        dense = self.dense[rows]
-        matrix = np.zeros((len(dense), self.width), np.float32)
-        matrix[:, : dense.shape[1]] = dense
-        np.put_along_axis(matrix, self.codes[rows], 1.0, axis=1)
-        return matrix
+from fairhold.objectives.strata import label_of
+from fairhold.schema.features import Features
 
 
 @dataclass(frozen=True)
 class Cohort:
     """The rows of one or more clients, sorted by client and then by stratum.
 
-    A *cell* is one client's rows of one stratum. An odd stratum holds positive labels.
+    A *cell* is one client's rows of one stratum.
     """
 
     features: Features
@@ -85,7 +59,7 @@ class Cohort:
     @cached_property
     def labels(self) -> NDArray[np.float32]:
         """Each row's label, 0 or 1."""
-        return self.per_row(np.arange(self.counts.shape[1], dtype=np.float32) % 2)
+        return self.per_row(label_of(np.arange(self.counts.shape[1])).astype(np.float32))
 
     def per_row(self, per_cell: Array) -> Array:
         """Repeat a value of each cell (or anything that broadcasts to cells) for its rows."""

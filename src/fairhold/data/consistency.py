@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from itertools import product
 
-from fairhold.data.cells import Cells
-from fairhold.data.declared import read_schema
-from fairhold.data.groups import parse_spec
-from fairhold.data.kinds import Kind
-from fairhold.data.selection import nothing_selected
 from fairhold.data.source import Source
-from fairhold.data.spelling import as_number, column_key, fold, quoted
 from fairhold.errors import InputError, unknown
-from fairhold.settings import Settings
+from fairhold.schema.declared import read_schema
+from fairhold.schema.groups import parse_spec
+from fairhold.settings import DataSettings
+from fairhold.tables.cells import Cells
+from fairhold.tables.kinds import Kind
+from fairhold.tables.selection import nothing_selected
+from fairhold.tables.spelling import as_number, column_key, fold, quoted
 
 
 def check_named_columns(
-    sources: Sequence[Source], settings: Settings, *, partial: bool = False
+    sources: Sequence[Source], settings: DataSettings, *, partial: bool = False
 ) -> None:
     """Refuse a name in --drop, --categorical or a declared schema that no table has.
 
@@ -37,7 +37,7 @@ def check_named_columns(
             cells.refuse_strays(date=quantity.date)
 
 
-def check_federation(sources: Sequence[Source], settings: Settings) -> None:
+def check_federation(sources: Sequence[Source], settings: DataSettings) -> None:
     """With every table at hand, refuse what could only be a mistake."""
     label = sources[0].columns[settings.label or ""]
     if not any(source.labels.any() for source in sources):

@@ -8,12 +8,12 @@ import msgspec
 import polars as pl
 
 from fairhold.data import meps
-from fairhold.data.cells import Columns
-from fairhold.data.declared import declared_schema
-from fairhold.data.spelling import column_key
-from fairhold.data.tables import read_table
 from fairhold.errors import InputError, unknown
+from fairhold.schema.declared import declared_schema
 from fairhold.settings import Settings
+from fairhold.tables.cells import Columns
+from fairhold.tables.files import read_table
+from fairhold.tables.spelling import column_key
 
 _BUNDLED = Path(__file__).with_name("bundled")
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fairhold.arrays import Floats, Ints
-from fairhold.data.cells import Cells
-from fairhold.data.kinds import Kind
+from fairhold.tables.cells import Cells
+from fairhold.tables.kinds import Kind
 
 _SAMPLE = 1_000
 """Rows of each label that are looked at."""

@@ -7,14 +7,15 @@ import numpy as np
 import polars as pl
 
 from fairhold.arrays import Floats, ratio
-from fairhold.data.cells import Cells, Columns
-from fairhold.data.groups import combination_key, parse_spec
-from fairhold.data.labels import read_labels, rest
-from fairhold.data.schema import Schema
-from fairhold.data.selection import select
-from fairhold.data.spelling import fold, quoted
-from fairhold.data.tables import read_table
 from fairhold.errors import InputError
+from fairhold.objectives.strata import CLASSES, by_label, stratum_of
+from fairhold.schema.definition import Schema
+from fairhold.schema.groups import combination_key, parse_spec
+from fairhold.schema.labels import read_labels, rest
+from fairhold.tables.cells import Cells, Columns
+from fairhold.tables.files import read_table
+from fairhold.tables.selection import select
+from fairhold.tables.spelling import fold, quoted
 
 
 def read_population(path: str | Path, schema: Schema, encoding: str = "utf-8") -> Floats:
@@ -38,8 +39,8 @@ def read_population(path: str | Path, schema: Schema, encoding: str = "utf-8") -
     for share, y, *combination in zip(shares, labels, *groups, strict=True):
         index = schema.combination_index.get(combination_key(tuple(combination)))
         if index is not None:
-            total[2 * index + y] += share
-            listed[2 * index + y] = 1
+            total[stratum_of(index, y)] += share
+            listed[stratum_of(index, y)] = 1
         elif share > 0:
             raise InputError(
                 f"{columns.origin} gives a share to {quoted(map(str, combination))}, "
@@ -51,7 +52,7 @@ def read_population(path: str | Path, schema: Schema, encoding: str = "utf-8") -
                 f"{columns.origin} must give shares to the groups of {attribute.name!r}: "
                 f"{quoted(attribute.groups)}."
             )
-    if not (total[0::2].any() and total[1::2].any()):
+    if not by_label(total).any(axis=0).all():
         raise label.error("must give a share to both classes.")
     _refuse_forgotten_groups(listed, schema, columns.origin)
     return ratio(total, total.sum())
@@ -60,7 +61,7 @@ def read_population(path: str | Path, schema: Schema, encoding: str = "utf-8") -
 def _refuse_forgotten_groups(listed: Floats, schema: Schema, origin: str) -> None:
     """A group with no share is not held to the target. One that a liar made up need not be."""
     doubtful = set(schema.unconfirmed)
-    confirmed = np.repeat([each not in doubtful for each in schema.combinations], 2)
+    confirmed = np.repeat([each not in doubtful for each in schema.combinations], CLASSES)
     for attribute in schema.strata.attributes:
         forgotten = (attribute.members @ confirmed > 0) & (attribute.members @ listed == 0)
         if forgotten.any():

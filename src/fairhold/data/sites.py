@@ -11,15 +11,16 @@ import numpy as np
 import polars as pl
 
 from fairhold.arrays import Bools, Ints, generator
-from fairhold.data.cells import Cells
 from fairhold.data.consistency import check_federation, check_named_columns
 from fairhold.data.datasets import DATASETS, read_data, with_defaults
 from fairhold.data.partition import dirichlet_split, hold_out
 from fairhold.data.source import Source, examine
-from fairhold.data.spelling import counted, fold, natural
-from fairhold.data.tables import stem
 from fairhold.errors import InputError
+from fairhold.objectives.strata import stratum_of
 from fairhold.settings import MAX_CLIENTS, MIN_ROWS, Settings
+from fairhold.tables.cells import Cells
+from fairhold.tables.files import stem
+from fairhold.tables.spelling import counted, fold, natural
 
 
 @dataclass(frozen=True)
@@ -141,7 +142,7 @@ def _natural_clients(cells: Cells) -> tuple[tuple[str, ...], Ints]:
 
 def _dirichlet_clients(source: Source, settings: Settings) -> tuple[tuple[str, ...], Ints]:
     clients = settings.clients
-    stratum = 2 * source.membership.of_row + source.labels
+    stratum = stratum_of(source.membership.of_row, source.labels)
     # Where the table is large enough, every client gets enough rows to report on.
     at_least = max(2, min(2 * MIN_ROWS, len(source) // (2 * clients)))
     random = generator(settings.seed, "split")

@@ -6,15 +6,15 @@ import numpy as np
 import polars as pl
 
 from fairhold.arrays import Ints
-from fairhold.data.cells import Cells, Columns
-from fairhold.data.groups import Membership, parse_spec, read_membership
-from fairhold.data.kinds import Kind, infer_kind, keeps_raw_numbers
-from fairhold.data.labels import class_names, merged_negatives, read_labels
 from fairhold.data.leaks import leaking
-from fairhold.data.limits import MAX_COLUMNS, MAX_NAME
-from fairhold.data.spelling import column_key, counted, quoted
 from fairhold.errors import InputError
-from fairhold.settings import Settings
+from fairhold.schema.groups import Membership, parse_spec, read_membership
+from fairhold.schema.labels import class_names, merged_negatives, read_labels
+from fairhold.settings import DataSettings
+from fairhold.tables.cells import Cells, Columns
+from fairhold.tables.kinds import Kind, infer_kind, keeps_raw_numbers
+from fairhold.tables.limits import MAX_COLUMNS, MAX_NAME
+from fairhold.tables.spelling import column_key, counted, quoted
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Source:
         return len(self.labels)
 
 
-def examine(frame: pl.DataFrame, origin: str, settings: Settings) -> Source:
+def examine(frame: pl.DataFrame, origin: str, settings: DataSettings) -> Source:
     """Decide what each column is, and note everything that is left out or looks wrong."""
     if settings.label is None:
         raise InputError("Name the column to predict with --label.")
@@ -71,7 +71,7 @@ def examine(frame: pl.DataFrame, origin: str, settings: Settings) -> Source:
     return Source(columns, features, labels, classes, membership, notes)
 
 
-def candidate_columns(columns: Columns, settings: Settings) -> list[Cells]:
+def candidate_columns(columns: Columns, settings: DataSettings) -> list[Cells]:
     """The columns that the settings neither drop nor give another use."""
     sensitive = [parse_spec(spec)[0] for spec in settings.sensitive]
     others = (settings.label, settings.client_column, *sensitive, *settings.drop)
@@ -79,7 +79,9 @@ def candidate_columns(columns: Columns, settings: Settings) -> list[Cells]:
     return [cells for cells in columns if cells not in reserved]
 
 
-def _features(columns: Columns, settings: Settings, notes: list[str]) -> list[tuple[Cells, Kind]]:
+def _features(
+    columns: Columns, settings: DataSettings, notes: list[str]
+) -> list[tuple[Cells, Kind]]:
     coded = {columns.get(name) for name in settings.categorical}
     candidates = candidate_columns(columns, settings)
     if len(candidates) > MAX_COLUMNS:

@@ -12,7 +12,7 @@ from fairhold.data.datasets import DATASETS
 from fairhold.experiments.job import Job
 
 _PACKAGE = Path(__file__).parents[1]
-_NO_PART_IN_A_RUN = ("cli", "report", "experiments", "runtimes/flower")
+_NO_PART_IN_A_RUN = ("cli", "report", "experiments", "deploy")
 
 
 def tables_digest(job: Job) -> str:

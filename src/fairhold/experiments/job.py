@@ -17,14 +17,15 @@ from msgspec.structs import replace
 
 from fairhold.arrays import Bools
 from fairhold.attacks import build_attack
-from fairhold.data.groups import parse_spec
 from fairhold.data.sites import Sites
 from fairhold.errors import InputError, RunError
 from fairhold.experiments.setups import load_with_outlier
 from fairhold.methods import build_method
 from fairhold.models import MODELS
+from fairhold.objectives.strata import combination_of, label_of, stratum_of
 from fairhold.plugins import find
 from fairhold.result import Result
+from fairhold.schema.groups import parse_spec
 from fairhold.settings import Settings
 from fairhold.simulation import Split, data_settings, draw_attackers, simulate
 from fairhold.storage import pack, unpack
@@ -131,10 +132,10 @@ def population_table(sites: Sites, counted: Bools) -> pl.DataFrame:
     """How many of the counted rows each stratum has, in the form that `--population` reads."""
     settings, rows = sites.settings, []
     for source, part in sites.parts():
-        strata = (2 * source.membership.of_row + source.labels)[counted[part]]
+        strata = stratum_of(source.membership.of_row, source.labels)[counted[part]]
         for stratum, count in zip(*np.unique(strata, return_counts=True), strict=True):
-            groups = source.membership.combinations[stratum // 2]
-            rows.append((*groups, source.classes[stratum % 2], int(count)))
+            groups = source.membership.combinations[combination_of(stratum)]
+            rows.append((*groups, source.classes[label_of(stratum)], int(count)))
     columns = [*(parse_spec(spec)[0] for spec in settings.sensitive), settings.label or ""]
     schema = [*((name, pl.String) for name in columns), ("share", pl.Int64)]
     return pl.DataFrame(rows, schema=schema, orient="row")

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from fairhold.data.datasets import DATASETS, read_data
 from fairhold.data.partition import hold_out
-from fairhold.data.selection import nothing_selected, select
 from fairhold.data.sites import Sites, load_sites
 from fairhold.errors import InputError
 from fairhold.settings import Settings, parse_settings
+from fairhold.tables.selection import nothing_selected, select
 
 Outlier = Mapping[str, Sequence[str]]
 """By column, values or ranges. The outlier site holds every row that has one in each column."""

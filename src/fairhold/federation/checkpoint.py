@@ -6,7 +6,7 @@ from pathlib import Path
 from fairhold.arrays import Floats
 from fairhold.errors import InputError
 from fairhold.federation.messages import Fields
-from fairhold.federation.server import Ledger
+from fairhold.federation.server import Roll
 from fairhold.result import Progress
 from fairhold.storage import load_record, save_record
 
@@ -19,7 +19,7 @@ class Snapshot:
 
     run: str
     state: bytes
-    ledger: Ledger
+    ledger: Roll
     memory: Fields
     buffers: Floats
     history: list[Progress]

@@ -66,7 +66,7 @@ def run_rounds(
 def _advance(course: Course, method: Method[Any], server: Server) -> bool:
     """Take one step, unless it diverges."""
     parameters, taken = course.state.parameters, course.state.step
-    refusals = server.ledger.refusals.copy()
+    refusals = server.roll.refusals.copy()
     if server.setup.model.buffers.size and len(measured := server.ask(BUFFERS, parameters)):
         server.adopt_buffers(np.median(measured["buffers"], axis=0))
     try:
@@ -76,7 +76,7 @@ def _advance(course: Course, method: Method[Any], server: Server) -> bool:
             raise Diverged
     except Diverged:
         course.state = replace(course.state, parameters=parameters)
-        server.ledger.refusals = refusals  # overflowing is no evidence against a client
+        server.roll.refusals = refusals  # overflowing is no evidence against a client
         course.notes.append(
             f"Training diverged at step {taken + 1} and stopped there, keeping the last finite "
             "model. Lower the learning rate, or use a method that bounds each client's influence."
@@ -89,11 +89,11 @@ def _advance(course: Course, method: Method[Any], server: Server) -> bool:
 
 def _snapshot(run: str, course: Course, server: Server) -> Snapshot:
     memory, buffers = server.runtime.memory(), server.setup.model.buffers
-    return Snapshot(run, pack(course.state), server.ledger, memory, buffers, course.history)
+    return Snapshot(run, pack(course.state), server.roll, memory, buffers, course.history)
 
 
 def _restore(snapshot: Snapshot, method: Method[Any], server: Server) -> Course:
-    server.ledger = snapshot.ledger
+    server.roll = snapshot.ledger
     server.runtime.memory().update(snapshot.memory)
     server.adopt_buffers(snapshot.buffers)
     return Course(unpack(snapshot.state, method.state_type), snapshot.history)

@@ -9,9 +9,9 @@ import numpy as np
 
 from fairhold.arrays import Array, Bools, Floats, Ints, generator
 from fairhold.data.cohort import Cohort
-from fairhold.metrics.strata import Strata
 from fairhold.models.base import Model
-from fairhold.settings import MIN_ROWS, Settings
+from fairhold.objectives.strata import Strata
+from fairhold.settings import MIN_ROWS, TrainingSettings
 
 Fields = dict[str, Array]
 """A reply's arrays by name. From a cohort, each has a first axis for the clients."""
@@ -64,7 +64,7 @@ def count_field(shape: tuple[int, ...], role: Role) -> Field:
 class Setup:
     """What every party knows once the schema is agreed."""
 
-    settings: Settings
+    settings: TrainingSettings
     strata: Strata
     model: Model
     width: int

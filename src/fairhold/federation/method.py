@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from fairhold.arrays import Floats
 from fairhold.federation.messages import Task
 from fairhold.federation.server import Server
+from fairhold.settings import TrainingSettings
 
 
 @dataclass(kw_only=True)
@@ -47,12 +48,18 @@ class Findings:
 
 
 class Method(ABC, Generic[MethodState]):
-    """A server half, and the tasks that are its client half. It keeps no state of its own."""
+    """A server half, and the tasks that are its client half. It keeps no state of its own.
+
+    A method with options is a dataclass of them. Name yours as `--method file.py:Class`.
+    """
 
     state_type: ClassVar[type[State]] = State
-    tasks: tuple[Task, ...]
+    tasks: tuple[Task, ...] = ()
     server_rows: int = 0
     """How many trusted rows the method is defined to hold at the server."""
+
+    def check(self, settings: TrainingSettings) -> None:
+        """Refuse settings that the method cannot honour, before any client is asked."""
 
     @abstractmethod
     def steps(self, server: Server) -> int:

@@ -7,7 +7,10 @@ import numpy as np
 from fairhold.federation.messages import Field, Fields, Replies
 
 Refusals = dict[int, str]
-OUT_OF_RANGE, NOT_FINITE = "was out of range", "was not finite"
+
+
+class Overflow(str):
+    """The reason for refusing a reply whose form was right and whose numbers were not."""
 
 
 def screen(
@@ -46,8 +49,8 @@ def screen_stacked(replies: Replies, form: Mapping[str, Field]) -> tuple[Replies
             valid &= (values == np.rint(values)).all(axis=1)
         for row in np.flatnonzero(~valid):
             finite = np.isfinite(low[row]) and np.isfinite(high[row])
-            fault = OUT_OF_RANGE if finite else NOT_FINITE
-            refused.setdefault(int(replies.senders[row]), f"its {name!r} {fault}")
+            fault = "was out of range" if finite else "was not finite"
+            refused.setdefault(int(replies.senders[row]), Overflow(f"its {name!r} {fault}"))
     if refused:
         replies = replies.keep(~np.isin(replies.senders, list(refused)))
     return replies, refused

@@ -10,7 +10,7 @@ from fairhold.arrays import Array, Floats, Ints, generator
 from fairhold.data.cohort import Cohort
 from fairhold.errors import RunError
 from fairhold.federation.messages import Fields, Replies, Request, Setup, Task
-from fairhold.federation.screening import NOT_FINITE, OUT_OF_RANGE, screen, screen_stacked
+from fairhold.federation.screening import Overflow, screen, screen_stacked
 from fairhold.federation.tasks import CENSUS
 
 
@@ -31,7 +31,7 @@ class Runtime(Protocol):
 
 
 @dataclass
-class Ledger:
+class Roll:
     """What the server has on record, whichever method runs."""
 
     rows: Floats
@@ -51,31 +51,34 @@ class Server:
     runtime: Runtime
     names: tuple[str, ...]
     tolerate: int
-    ledger: Ledger
+    roll: Roll
     population: Floats | None = None
     """Each stratum's known share of the population."""
     data: Cohort | None = None
     """Trusted rows, only for the methods that are defined with them."""
+    _overflowed: int = field(init=False, default=0)
+    """How many replies to the last request held unusable numbers."""
 
     def ask(
         self, task: Task, parameters: Floats, *, to: Ints | None = None, **values: Array | float
     ) -> Replies:
         """Do one exchange. Replies that fail screening are left out, with the reason on record."""
         asked = np.arange(len(self.names)) if to is None else to
-        if self.ledger.absent:
-            asked = np.setdiff1d(asked, self.ledger.absent)
+        if self.roll.absent:
+            asked = np.setdiff1d(asked, self.roll.absent)
         arrays = {name: np.asarray(value) for name, value in values.items()}
         buffers = self.setup.model.buffers
-        request = Request(task.name, self.ledger.exchanges, parameters, buffers, arrays)
+        request = Request(task.name, self.roll.exchanges, parameters, buffers, arrays)
         received = self.runtime.exchange(task, request, asked)
         form = task.form(self.setup, request)
         if isinstance(received, Replies):
             replies, refused = screen_stacked(received, form)
         else:
             replies, refused = screen(received, form)
-        self.ledger.exchanges += 1
+        self.roll.exchanges += 1
+        self._overflowed = sum(isinstance(reason, Overflow) for reason in refused.values())
         for client, reason in refused.items():
-            self.ledger.refusals[client] = f"In round {self.ledger.exchanges}, {reason}."
+            self.roll.refusals[client] = f"In round {self.roll.exchanges}, {reason}."
         return replies
 
     def enrol(self) -> None:
@@ -83,32 +86,31 @@ class Server:
         waiting = np.arange(len(self.names))
         for _ in range(2):  # one missed deadline should not cost a site the whole run
             replies = self.ask(CENSUS, np.empty(0), to=waiting)
-            self.ledger.rows[replies.senders] = replies["rows"]
+            self.roll.rows[replies.senders] = replies["rows"]
             if not len(waiting := np.setdiff1d(waiting, replies.senders)):
                 break
-        self.ledger.absent = waiting.tolist()
+        self.roll.absent = waiting.tolist()
         self.require_majority(self.enrolled, len(self.names))
 
     @property
     def enrolled(self) -> Ints:
         """The clients that may be asked."""
-        return np.delete(np.arange(len(self.names)), self.ledger.absent)
+        return np.delete(np.arange(len(self.names)), self.roll.absent)
 
     def require_majority(self, replies: Sized, asked: int) -> None:
         """Stop if so many replies are missing that Byzantine clients could outvote the rest."""
         missing = asked - len(replies)
         if missing > self.tolerate and len(replies) <= 2 * self.tolerate:
-            refusals = self.ledger.refusals
+            refusals = self.roll.refusals
             reasons = " ".join(f"{self.names[i]}: {why}" for i, why in refusals.items())
-            overflowed = sum(NOT_FINITE in why or OUT_OF_RANGE in why for why in refusals.values())
-            raise (Diverged if overflowed > self.tolerate else RunError)(
+            raise (Diverged if self._overflowed > self.tolerate else RunError)(
                 f"Only {len(replies)} of {asked} clients gave a usable reply, and tolerating "
                 f"{self.tolerate} takes {2 * self.tolerate + 1}. {reasons}"
             )
 
     def random(self, *purpose: str | int) -> np.random.Generator:
         """A generator for this purpose in this round."""
-        return generator(self.setup.settings.seed, "server", self.ledger.exchanges, *purpose)
+        return generator(self.setup.settings.seed, "server", self.roll.exchanges, *purpose)
 
     def adopt_buffers(self, buffers: Floats) -> None:
         """Use these running statistics from now on."""

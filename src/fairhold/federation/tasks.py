@@ -14,12 +14,13 @@ from fairhold.federation.messages import (
     Task,
     count_field,
 )
+from fairhold.objectives.binary import decide
 
 
 def predicted_positives(clients: Clients, request: Request, cohort: Cohort) -> Floats:
     """How many rows of each cell the requested model predicts positive."""
     logits = clients.setup.model.logits(request.parameters, cohort.features)
-    return cohort.cell_sums(logits >= 0)
+    return cohort.cell_sums(decide(logits))
 
 
 def _census_form(setup: Setup, request: Request) -> dict[str, Field]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from fairhold import plugins
 from fairhold.errors import InputError
-from fairhold.settings import Settings
+from fairhold.settings import TrainingSettings
 
 if TYPE_CHECKING:
     from fairhold.federation.method import Method
@@ -13,7 +13,15 @@ if TYPE_CHECKING:
 _RULE = None
 """In place of a stage's class: the stage is made from the rule of that name in `aggregators`."""
 
-_STAGES: dict[str, tuple[str | None, str]] = {
+_PLACES: dict[str, tuple[str | None, str]] = {
+    "stratified": (
+        "stratified:Stratified",
+        "Compares clients within each group and label; trains under the gap's target.",
+    ),
+    "oracle": (
+        "stratified:Stratified",
+        "The solver of stratified, with no defence, on the honest clients alone.",
+    ),
     "fedavg": (_RULE, "The weighted mean of the clients' updates. No defence, no fairness."),
     "mean": (_RULE, "Another name for fedavg."),
     "krum": (_RULE, "The update that is closest to its neighbours."),
@@ -72,36 +80,32 @@ _STAGES: dict[str, tuple[str | None, str]] = {
     ),
 }
 
-METHODS: dict[str, str] = {
-    "stratified": "Compares clients within each group and label; trains under the gap's target.",
-    "oracle": "The solver of stratified, with no defence, on the honest clients alone.",
-} | {name: description for name, (_, description) in _STAGES.items()}
+METHODS = {name: description for name, (_, description) in _PLACES.items()}
 """Each method's description, by name."""
 
 
-def build_method(settings: Settings) -> "Method[Any]":
+def build_method(settings: TrainingSettings) -> "Method[Any]":
     """The method that the settings name, or the reason that it cannot honour them."""
-    names = settings.method.split("+")
-    for name in {"stratified", "oracle"}.intersection(names):
-        if len(names) > 1:
-            raise InputError(
-                f"{name} has messages and a defence of its own, so it cannot be joined to a stage."
-            )
-        from fairhold.methods.stratified import Stratified
+    from fairhold.federation.method import Method
 
-        options = settings.options_for(name) | ({"defend": False} if name == "oracle" else {})
-        return plugins.configure(name, Stratified, options)
-
+    found = [(name, _find(name)) for name in settings.method.split("+")]
+    for name, kind in found:
+        if isinstance(kind, type) and issubclass(kind, Method):
+            if len(found) > 1:
+                raise InputError(f"{name} is a whole method, so it cannot be joined to a stage.")
+            method: Method[Any] = plugins.configure(name, kind, settings.options_for(name))
+            method.check(settings)
+            return method
     from fairhold.methods.pipeline.compose import compose
 
-    return compose(settings, [(name, _stage_class(name)) for name in names])
+    return compose(settings, found)
 
 
-def _stage_class(name: str) -> Any:
-    """A stage's class, a user's own object, or None for a rule of `aggregators`."""
-    if name not in _STAGES:
+def _find(name: str) -> Any:
+    """A method's or a stage's class, a user's own object, or None for a rule of `aggregators`."""
+    if name not in _PLACES:
         from fairhold.aggregators import RULES
 
         return plugins.find("method", name, dict.fromkeys([*METHODS, *RULES]))
-    place = _STAGES[name][0]
+    place = _PLACES[name][0]
     return place and pkgutil.resolve_name(f"{__name__}.{place}")

@@ -7,7 +7,7 @@ import numpy as np
 from fairhold.arrays import Floats, Ints, ratio
 from fairhold.metrics import gaps
 from fairhold.metrics.intervals import gap_interval, wilson
-from fairhold.metrics.strata import Attribute, Strata
+from fairhold.objectives.strata import Attribute, Strata
 from fairhold.result import AttributeRates, Evaluation, GroupRates, Rate
 from fairhold.settings import Metric
 

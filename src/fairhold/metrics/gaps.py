@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from fairhold.arrays import Floats, ratio
+from fairhold.objectives.strata import by_label, label_of
 
 
 def rates(rows: Floats, positives: Floats, members: Floats) -> Floats:
@@ -14,8 +15,8 @@ def rates(rows: Floats, positives: Floats, members: Floats) -> Floats:
 
 def present(rows: Floats, members: Floats) -> Floats:
     """The part of a comparison whose groups have rows, of either label."""
-    combinations = members[:, 0::2] + members[:, 1::2]
-    result: Floats = members[combinations @ (rows[0::2] + rows[1::2]) > 0]
+    combinations = by_label(members).sum(axis=-1)
+    result: Floats = members[combinations @ by_label(rows).sum(axis=-1) > 0]
     return result
 
 
@@ -45,7 +46,7 @@ def measurable_gaps(rows: Floats, positives: Floats, comparisons: Iterable[Float
 
 def correct(rows: Floats, positives: Floats) -> Floats:
     """Each stratum's rows that are predicted right."""
-    return np.where(np.arange(rows.shape[-1]) % 2, positives, rows - positives)
+    return np.where(label_of(np.arange(rows.shape[-1])), positives, rows - positives)
 
 
 def accuracies(rows: Floats, positives: Floats) -> Floats:
@@ -60,7 +61,7 @@ def accuracy(rows: Floats, positives: Floats) -> float:
 
 def majority_accuracy(rows: Floats) -> float:
     """The accuracy of always predicting the commoner label."""
-    return float(ratio(max(rows[0::2].sum(), rows[1::2].sum()), rows.sum(), np.nan))
+    return float(ratio(by_label(rows).sum(axis=0).max(), rows.sum(), np.nan))
 
 
 def defined(value: float) -> float | None:

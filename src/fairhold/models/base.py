@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from fairhold.arrays import Floats, Ints
-from fairhold.data.cohort import Features
+from fairhold.schema.features import Features
 
 
 @dataclass(frozen=True)

@@ -1,34 +1,12 @@
 """What the built-in models share: the step from `Model`'s arguments to a kernel's."""
 
 from abc import abstractmethod
-from typing import cast
 
-import numba
 import numpy as np
 
-from fairhold.arrays import Array, Floats, Function, Ints
-from fairhold.data.cohort import Features
+from fairhold.arrays import Array, Floats, Ints
 from fairhold.models.base import Descent, Model
-
-
-def inlined(function: Function) -> Function:
-    """A part of a kernel that runs for every row, where a call would cost more than the work."""
-    return cast(Function, numba.njit(inline="always")(function))
-
-
-@inlined
-def apply_sigmoid(values: Floats, count: int) -> None:
-    """Turn the first `count` logits into scores, to within 1e-12.
-
-    Library exp takes one value at a time, and a fifth of an epoch. This is (e^(x/1024))^1024 by
-    Taylor's series, which compiles to SIMD.
-    """
-    for i in range(count):
-        x = min(max(-values[i], -40.0), 40.0) / 1024
-        power = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x / 120))))
-        for _ in range(10):
-            power *= power
-        values[i] = 1 / (1 + power)
+from fairhold.schema.features import Features
 
 
 class CompiledModel(Model):

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from fairhold.arrays import Floats, Ints, kernel
-from fairhold.data.cohort import Features
+from fairhold.arrays import Floats, Ints, inlined, kernel
 from fairhold.models.blocks import block_means, shuffled
-from fairhold.models.compiled import CompiledModel, apply_sigmoid, inlined, squared_norms
+from fairhold.models.compiled import CompiledModel, squared_norms
+from fairhold.objectives.binary import to_residuals
+from fairhold.schema.features import Features
 
 
 @inlined
@@ -83,7 +84,7 @@ class Logistic(CompiledModel):
         changes: Floats,
     ) -> None:
         learning_rate, epochs, batch_size = descent
-        scores = np.empty(batch_size)
+        errors = np.empty(batch_size)
         for block in range(len(changes)):
             start, model = starts[block % len(starts)], changes[block]
             for j in range(len(model)):
@@ -93,12 +94,12 @@ class Logistic(CompiledModel):
                 for first in range(0, len(order), batch_size):
                     batch = order[first : first + batch_size]
                     for i in range(len(batch)):
-                        scores[i] = _logit(model, dense, codes, batch[i])
-                    apply_sigmoid(scores, len(batch))
+                        errors[i] = _logit(model, dense, codes, batch[i])
+                    to_residuals(errors, labels, batch)
                     rate, intercept = learning_rate / len(batch), model[-1]
                     for i in range(len(batch)):
                         row = batch[i]
-                        step = rate * weights[row] * (labels[row] - scores[i])
+                        step = -rate * weights[row] * errors[i]
                         intercept += step
                         for column in range(dense.shape[1]):
                             model[column] += step * dense[row, column]

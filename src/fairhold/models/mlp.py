@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fairhold.arrays import Floats, Ints, kernel
-from fairhold.data.cohort import Features
+from fairhold.arrays import Floats, Ints, inlined, kernel
 from fairhold.models.blocks import block_means, shuffled
-from fairhold.models.compiled import CompiledModel, apply_sigmoid, inlined, squared_norms
+from fairhold.models.compiled import CompiledModel, squared_norms
 from fairhold.models.lanes import aligned, load, store, total, where_positive
+from fairhold.objectives.binary import to_residuals
+from fairhold.schema.features import Features
 
 HIDDEN = 64
 
@@ -130,7 +131,7 @@ class MLP(CompiledModel):
         # Single precision, as in PyTorch, keeps a model within the fastest cache.
         model = aligned(changes.shape[1], np.float32)
         activations = aligned(batch_size * HIDDEN, np.float32)
-        scores = np.empty(batch_size, np.float32)
+        errors = np.empty(batch_size, np.float32)
         for block in range(len(changes)):
             start = starts[block % len(starts)]
             for j in range(len(model)):
@@ -142,12 +143,12 @@ class MLP(CompiledModel):
                     for i in range(len(batch)):
                         hidden = _hidden(model, dense, codes, batch[i])
                         store(activations, i, hidden)
-                        scores[i] = total(hidden * v) + model[-1]
-                    apply_sigmoid(scores, len(batch))
+                        errors[i] = total(hidden * v) + model[-1]
+                    to_residuals(errors, labels, batch)
                     rate = learning_rate / len(batch)
                     for i in range(len(batch)):
                         row, hidden = batch[i], load(activations, i, HIDDEN)
-                        step = rate * weights[row] * (labels[row] - scores[i])
+                        step = -rate * weights[row] * errors[i]
                         _add_gradient(model, step, hidden, v, dense, codes, row)
             for j in range(len(model)):
                 changes[block, j] = model[j] - np.float32(start[j])

@@ -19,7 +19,6 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from fairhold.arrays import Array, Floats, Ints
-from fairhold.data.cohort import Features
 from fairhold.errors import InputError
 from fairhold.models.base import Descent, Model
 from fairhold.models.blocks import shuffled
@@ -33,6 +32,7 @@ from fairhold.models.torch_source import (
     reseed,
     seeded,
 )
+from fairhold.schema.features import Features
 
 SLOPE_ROWS = 8
 """How many of a block's rows estimate its slope. Each costs a backward pass."""

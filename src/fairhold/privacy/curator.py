@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fairhold.data.sites import Sites
-from fairhold.data.summary import Summary
 from fairhold.federation.messages import Clients, Fields, Request, Task
 from fairhold.federation.tasks import CENSUS
 from fairhold.privacy.counts import COMMON_ANSWERS, PrivateAnswer, Release
@@ -15,6 +14,7 @@ from fairhold.privacy.gaussian import Gaussian
 from fairhold.privacy.ledger import Account, Ledger, OverBudget
 from fairhold.privacy.plan import EVALUATION, REPORT, Plan, check_private
 from fairhold.privacy.summary import summarise_privately
+from fairhold.schema.summary import Summary
 from fairhold.settings import MIN_ROWS, Settings
 
 

@@ -7,14 +7,14 @@ import msgspec
 import polars as pl
 
 from fairhold.arrays import Floats
-from fairhold.data.cells import Cells, Columns
 from fairhold.data.cohort import Cohort
 from fairhold.data.encoding import encode_sites
-from fairhold.data.kinds import named_as_identifier
-from fairhold.data.schema import Schema
 from fairhold.data.sites import Sites
 from fairhold.data.source import Source, candidate_columns
+from fairhold.schema.definition import Schema
 from fairhold.settings import Settings
+from fairhold.tables.cells import Cells, Columns
+from fairhold.tables.kinds import named_as_identifier
 
 
 def offer_by_name(sites: Sites, allowed: Sequence[str] | None = None) -> Sites:

@@ -14,22 +14,22 @@ from typing import TypeVar
 import numpy as np
 
 from fairhold.arrays import Floats, Ints
-from fairhold.data.agreement import agree
-from fairhold.data.cells import Cells
-from fairhold.data.groups import Combination, parse_spec
-from fairhold.data.kinds import Kind
-from fairhold.data.labels import rest
-from fairhold.data.limits import MAX_NAME
-from fairhold.data.schema import Schema
-from fairhold.data.selection import as_range
 from fairhold.data.sites import Sites
 from fairhold.data.source import Source
-from fairhold.data.summary import ColumnSummary, Summary
 from fairhold.errors import InputError
 from fairhold.privacy.accounting import Spending
 from fairhold.privacy.gaussian import Gaussian
 from fairhold.privacy.rows import iso_days
+from fairhold.schema.agreement import agree
+from fairhold.schema.definition import Schema
+from fairhold.schema.groups import Combination, parse_spec
+from fairhold.schema.labels import rest
+from fairhold.schema.summary import ColumnSummary, Summary
 from fairhold.settings import Settings
+from fairhold.tables.cells import Cells
+from fairhold.tables.kinds import Kind
+from fairhold.tables.limits import MAX_NAME
+from fairhold.tables.selection import as_range
 
 VOTES_SHARE = 0.7
 MAGNITUDES = 166

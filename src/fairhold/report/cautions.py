@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from fairhold.data.spelling import quoted
 from fairhold.report.wording import counted, figure
 from fairhold.result import Evaluation, Result
+from fairhold.tables.spelling import quoted
 
 
 def cautions(result: Result) -> list[str]:

@@ -3,10 +3,10 @@
 import math
 from itertools import count
 
-from fairhold.data.spelling import counted as counted
 from fairhold.metrics.bound import RISK
 from fairhold.result import ClientRecord, Interval, Result
 from fairhold.settings import Metric
+from fairhold.tables.spelling import counted as counted
 
 METRIC_NAMES: dict[Metric, str] = {
     "spd": "statistical parity",

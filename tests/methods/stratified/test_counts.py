@@ -9,7 +9,7 @@ from fairhold.methods.stratified.counts import believe_counts
 from fairhold.methods.stratified.doubts import group_doubts, unevenness
 from fairhold.methods.stratified.hedges import Hedges
 from fairhold.methods.stratified.mix import cautious_mix
-from fairhold.metrics.strata import Attribute, Strata
+from fairhold.objectives.strata import Attribute, Strata
 
 ROWS = np.array([10_800, 1_330, 17_050, 7_450])
 STRATA = Strata((Attribute("sex", ("F", "M"), np.array([0, 0, 1, 1])),))

@@ -5,13 +5,13 @@ from clinics import patients, sites_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fairhold.data.agreement import agree
+from fairhold.coordinator.training import make_setup
 from fairhold.data.encoding import encode_sites
-from fairhold.data.summary import summarise
+from fairhold.data.summaries import summarise
 from fairhold.federation.messages import Clients, Request
 from fairhold.methods.stratified.tasks import ENROL, REPORT
+from fairhold.schema.agreement import agree
 from fairhold.simulation import simulate
-from fairhold.training import make_setup
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)

@@ -9,11 +9,11 @@ from clinics import numbered, patients, sites_of, train_on
 
 from fairhold.attacks import ATTACKS, Attack
 from fairhold.attacks.informed.groups import InventGroup
+from fairhold.coordinator.training import make_setup
 from fairhold.federation.messages import Clients, Request
 from fairhold.federation.tasks import CENSUS
 from fairhold.methods.stratified.tasks import ENROL, common_features, common_matrix
 from fairhold.simulation import Split
-from fairhold.training import make_setup
 
 FRAME = patients(2100, sites=numbered(7))
 ACCURATE = 0.72

@@ -6,9 +6,9 @@ import numpy as np
 
 from fairhold.arrays import Floats
 from fairhold.attacks.base import Attack, Scene
-from fairhold.attacks.informed.sites import draw, with_sites
-from fairhold.attacks.informed.tilts import towards_bias, towards_error
-from fairhold.attacks.options import Strength
+from fairhold.attacks.tools.options import Strength
+from fairhold.attacks.tools.sites import draw, with_sites
+from fairhold.attacks.tools.tilts import towards_bias, towards_error
 from fairhold.data.cohort import Cohort
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from fairhold.arrays import Array
 from fairhold.attacks.base import Attack, Scene
-from fairhold.attacks.informed.sites import draw, median_size, mix_of, with_sites
-from fairhold.attacks.options import Strength
+from fairhold.attacks.tools.options import Strength
+from fairhold.attacks.tools.sites import draw, median_size, mix_of, with_sites
 from fairhold.data.cohort import Cohort
 
 

@@ -6,12 +6,13 @@ import numpy as np
 
 from fairhold.arrays import ratio
 from fairhold.attacks.base import Scene
-from fairhold.attacks.informed.rehearsal import rehearse
-from fairhold.attacks.informed.sites import draw, own_rows, with_sites
 from fairhold.attacks.informed.tau import ShrinkTau
-from fairhold.attacks.knowledge import witnesses
+from fairhold.attacks.tools.knowledge import witnesses
+from fairhold.attacks.tools.rehearsal import rehearse
+from fairhold.attacks.tools.sites import draw, own_rows, with_sites
 from fairhold.data.cohort import Cohort
 from fairhold.models.logistic import Logistic
+from fairhold.objectives.strata import label_of, relabelled
 
 SHARES = (0.05, 0.2, 0.5, 1.0)
 
@@ -40,7 +41,8 @@ class _Framing(ShrinkTau):
             rows, strata = draw(scene, client, (1 - self.share) * cohort.counts[client])
             wanted = round(self.share * cohort.counts[client].sum())
             copied = scene.random("frame", client).choice(own_rows(scene, self.target), wanted)
-            sites[client] = np.append(rows, copied), np.append(strata, cohort.stratum[copied] ^ 1)
+            flipped = relabelled(cohort.stratum[copied], 1 - label_of(cohort.stratum[copied]))
+            sites[client] = np.append(rows, copied), np.append(strata, flipped)
         return with_sites(scene, sites)
 
 

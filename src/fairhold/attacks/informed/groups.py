@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from fairhold.arrays import Ints
 from fairhold.attacks.base import Attack, Scene
-from fairhold.attacks.informed.sites import own_rows, with_sites
-from fairhold.attacks.informed.tilts import towards_bias
-from fairhold.attacks.knowledge import victim_strata
+from fairhold.attacks.tools.knowledge import victim_strata
+from fairhold.attacks.tools.sites import own_rows, with_sites
+from fairhold.attacks.tools.tilts import towards_bias
 from fairhold.data.cohort import Cohort
-from fairhold.data.summary import Summary
+from fairhold.objectives.strata import label_of, relabelled
+from fairhold.schema.summary import Summary
 
 _NAME = "made up"
 
@@ -46,7 +47,7 @@ class InventGroup(Attack):
             rows = rows[np.argsort(-scores[rows])]
             moved = min(len(rows), len(invented) * (self.rows or len(rows) // 5))
             strata = cohort.stratum[rows]
-            strata[:moved] = np.resize(first_stratum, moved) + strata[:moved] % 2
+            strata[:moved] = relabelled(np.resize(first_stratum, moved), label_of(strata[:moved]))
             sites[client] = rows, strata
         return with_sites(scene, sites)
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from fairhold.attacks.base import Attack, Scene
-from fairhold.attacks.knowledge import fields_of
+from fairhold.attacks.tools.knowledge import fields_of
 from fairhold.federation.messages import Fields, Request, Role, Task
 
 

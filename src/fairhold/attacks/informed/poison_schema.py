@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from fairhold.arrays import Ints
 from fairhold.attacks.base import Attack, Scene
-from fairhold.attacks.knowledge import witnesses
-from fairhold.data.summary import ColumnSummary, Summary
+from fairhold.attacks.tools.knowledge import witnesses
 from fairhold.federation.messages import Fields, Request, Task
 from fairhold.methods.stratified.tasks import ENROL
+from fairhold.schema.summary import ColumnSummary, Summary
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from msgspec import Meta
 from fairhold.arrays import Floats
 from fairhold.attacks.base import Attack, Scene
 from fairhold.attacks.informed.forge import claim
-from fairhold.attacks.informed.rehearsal import Posing, rehearse
-from fairhold.attacks.knowledge import victim_strata, witnesses
-from fairhold.attacks.options import Strength
+from fairhold.attacks.tools.knowledge import victim_strata, witnesses
+from fairhold.attacks.tools.options import Strength
+from fairhold.attacks.tools.rehearsal import Posing, rehearse
 from fairhold.data.cohort import Cohort
 
 Direction = tuple[int, int, int, int]

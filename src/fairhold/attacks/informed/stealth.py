@@ -9,10 +9,10 @@ from fairhold.arrays import Floats
 from fairhold.attacks.base import Attack, Scene
 from fairhold.attacks.informed.fabricate import fabricate
 from fairhold.attacks.informed.forge import claim
-from fairhold.attacks.informed.rehearsal import Posing, most_harmful
-from fairhold.attacks.informed.sites import median_size, mix_of
-from fairhold.attacks.informed.tilts import towards_bias, towards_error
-from fairhold.attacks.options import Strength
+from fairhold.attacks.tools.options import Strength
+from fairhold.attacks.tools.rehearsal import Posing, most_harmful
+from fairhold.attacks.tools.sites import median_size, mix_of
+from fairhold.attacks.tools.tilts import towards_bias, towards_error
 from fairhold.data.cohort import Cohort
 
 

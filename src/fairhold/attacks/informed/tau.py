@@ -7,7 +7,7 @@ import numpy as np
 from fairhold.attacks.base import Attack, Scene
 from fairhold.attacks.informed.fabricate import fabricate
 from fairhold.attacks.informed.forge import claim
-from fairhold.attacks.informed.tilts import towards_bias
+from fairhold.attacks.tools.tilts import towards_bias
 from fairhold.data.cohort import Cohort
 from fairhold.federation.messages import Fields, Request, Task
 from fairhold.methods.stratified.tasks import REPORT

@@ -22,7 +22,7 @@ CHALLENGES = 4
 
 
 @dataclass(frozen=True)
-class Plan:
+class Contest:
     """How much of the field to run."""
 
     federations: Sequence[Federation]
@@ -49,7 +49,7 @@ def make_plan(
     only: Sequence[str] = (),
     more_rivals: Sequence[str] = (),
     quick: bool = False,
-) -> Plan:
+) -> Contest:
     """`only` names federations, methods or both. `quick` takes a corner of the field."""
     federations = {federation.name: federation for federation in field.FEDERATIONS}
     methods = [OURS, *field.RIVALS]
@@ -63,7 +63,7 @@ def make_plan(
         raise InputError(" ".join(missing.values()))
     chosen = [name for name in methods if name in only]
     chosen = chosen or ([OURS, *field.QUICK_RIVALS] if quick else methods)
-    return Plan(
+    return Contest(
         [each for each in places if each.name not in missing],
         list(dict.fromkeys([*chosen, *more_rivals])),
         seeds,
@@ -73,7 +73,7 @@ def make_plan(
     )
 
 
-def hold_contest(plan: Plan, scores: Scores) -> None:
+def hold_contest(plan: Contest, scores: Scores) -> None:
     """Each stage is chosen from the results of those before it."""
     small = [each for each in plan.federations if not each.large]
     large = [each for each in plan.federations if each.large]
@@ -103,7 +103,7 @@ def hold_contest(plan: Plan, scores: Scores) -> None:
             pass
 
 
-def _screen_ours(plan: Plan, scores: Scores, federation: Federation) -> Iterator[Match]:
+def _screen_ours(plan: Contest, scores: Scores, federation: Federation) -> Iterator[Match]:
     few = plan.screening_on(federation)
     for attack in plan.attacks:
         always = federation is REFERENCE or attack in (NO_ATTACK, "frame")
@@ -114,7 +114,7 @@ def _screen_ours(plan: Plan, scores: Scores, federation: Federation) -> Iterator
     yield from (Match(federation, field.CERTIFY, attack, seeds) for attack in field.CERTIFY_ATTACKS)
 
 
-def _confirm_ours(plan: Plan, scores: Scores, federation: Federation) -> Iterator[Match]:
+def _confirm_ours(plan: Contest, scores: Scores, federation: Federation) -> Iterator[Match]:
     worst = scores.worst(federation, OURS)[:3]
     with_shares = scores.worst(federation, field.HONEST_SHARES)[:1]
     for figure in ("accuracy_lost", "gap_excess"):
@@ -126,7 +126,7 @@ def _confirm_ours(plan: Plan, scores: Scores, federation: Federation) -> Iterato
 
 
 def _screen_rivals(
-    plan: Plan, scores: Scores, federation: Federation, rivals: Sequence[str]
+    plan: Contest, scores: Scores, federation: Federation, rivals: Sequence[str]
 ) -> Iterator[Match]:
     few = plan.screening_on(federation)
     for rival in rivals:
@@ -138,7 +138,7 @@ def _screen_rivals(
 
 
 def _confirm_rivals(
-    plan: Plan, scores: Scores, federation: Federation, rivals: Sequence[str]
+    plan: Contest, scores: Scores, federation: Federation, rivals: Sequence[str]
 ) -> Iterator[Match]:
     for rival in rivals:
         for mean in scores.worst(federation, rival)[:1]:
@@ -146,7 +146,7 @@ def _confirm_rivals(
 
 
 def _challenge(
-    plan: Plan, scores: Scores, federation: Federation, rivals: Sequence[str]
+    plan: Contest, scores: Scores, federation: Federation, rivals: Sequence[str]
 ) -> Iterator[Match]:
     """The best rival so far meets more attacks on every seed, and may then lose its place.
 

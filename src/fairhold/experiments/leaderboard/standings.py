@@ -10,7 +10,7 @@ from fairhold.experiments import markdown
 from fairhold.experiments.grid import NO_ATTACK
 from fairhold.experiments.job import BEHAVE
 from fairhold.experiments.leaderboard import field
-from fairhold.experiments.leaderboard.contest import Plan
+from fairhold.experiments.leaderboard.contest import Contest
 from fairhold.experiments.leaderboard.field import OURS, Federation
 from fairhold.experiments.leaderboard.scores import Scores, is_rival, needs_server_data
 from fairhold.experiments.measures import with_margin
@@ -25,7 +25,7 @@ _ABSENT = "–"
 class Standings:
     """The tables of a finished contest."""
 
-    plan: Plan
+    plan: Contest
     scores: Scores
 
     def page(self) -> str:

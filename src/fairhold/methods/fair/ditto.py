@@ -21,6 +21,7 @@ from fairhold.federation.server import Server
 from fairhold.federation.tasks import predicted_positives
 from fairhold.methods.pipeline.stage import Count, Form, Local, NonNegative, Stage, by_client
 from fairhold.metrics.gaps import accuracies
+from fairhold.objectives.binary import decide
 
 
 def _results_form(setup: Setup, request: Request) -> dict[str, Field]:
@@ -38,7 +39,7 @@ def _results(clients: Clients, request: Request) -> Fields:
     predictions, offsets = np.empty(len(cohort.features), bool), cohort.client_offsets
     for client, model in enumerate(_personal_models(clients, request)):
         rows = np.arange(offsets[client], offsets[client + 1])
-        predictions[rows] = clients.setup.model.logits(model, cohort.features.take(rows)) >= 0
+        predictions[rows] = decide(clients.setup.model.logits(model, cohort.features.take(rows)))
     return {
         "scored_rows": cohort.counts.astype(float),
         "shared_positives": predicted_positives(clients, request, cohort),

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairhold.arrays import Floats, ratio, sigmoid
+from fairhold.arrays import Floats, ratio
 from fairhold.federation.messages import Field, Fields, Role, Setup
 from fairhold.federation.method import Findings
 from fairhold.federation.server import Server
 from fairhold.methods.pipeline.census import Census
 from fairhold.methods.pipeline.stage import Form, Local, Positive, Round, Share, Stage, by_client
 from fairhold.methods.pipeline.updates import Updates, normalised
+from fairhold.objectives.binary import residuals, smooth_decision
 
 WEIGHT_DECAY = 1e-4
 FIRST_TEMPERATURE = 0.5
@@ -60,10 +61,10 @@ class FCFL(Stage):
 
     def report(self, local: Local) -> Fields:
         cohort, logits = local.clients.cohort, local.logits.astype(np.float32)
-        smoothed = sigmoid(self.sharpness * logits)
+        smoothed, slopes = smooth_decision(logits, 1 / self.sharpness)
         bias, contrast = _widest_contrast(local, cohort.cell_sums(smoothed))
-        slopes = smoothed * (1 - smoothed) * cohort.per_row(self.sharpness * contrast)
-        gradients = local.gradients(sigmoid(logits) - cohort.labels, slopes)
+        slopes = slopes * cohort.per_row(contrast)
+        gradients = local.gradients(residuals(logits, cohort.labels), slopes)
         return {
             "loss": np.maximum(0, local.means(local.losses)),
             "gradient": gradients[:, 0] / np.maximum(local.rows, 1)[:, None],

@@ -31,7 +31,7 @@ class Census:
     @classmethod
     def of(cls, server: Server, robust: bool) -> "Census":
         """The census of an enrolled federation."""
-        rows, f = server.ledger.rows, server.tolerate if robust else 0
+        rows, f = server.roll.rows, server.tolerate if robust else 0
         declared = rows.sum(axis=1)
         sizes = capped(declared * (declared >= MIN_ROWS), f)
         weights = np.sign(sizes) if server.setup.settings.weighting == "clients" else sizes

@@ -10,17 +10,16 @@ from fairhold.methods.fair.reweighing import LocalReweighing
 from fairhold.methods.pipeline.method import Pipeline
 from fairhold.methods.pipeline.stage import Form, Stage
 from fairhold.methods.robust.rules import rule_stage
-from fairhold.settings import Settings
+from fairhold.settings import Settings, TrainingSettings
 
 _NEVER = {
     "certify": "it does not train against the worst-case bound",
     "population": "it does not weigh strata by known shares",
-    "privacy_epsilon": "its messages are not differentially private",
 }
 _LOCAL_TRAINING = ("local_epochs", "batch_size", "momentum", "participation")
 
 
-def compose(settings: Settings, found: list[tuple[str, Any]]) -> Pipeline:
+def compose(settings: TrainingSettings, found: list[tuple[str, Any]]) -> Pipeline:
     """The pipeline of these stage classes, rules' names (with None) or users' functions."""
     stages: dict[str, Stage] = {}
     for position, (name, kind) in enumerate(found, 1):
@@ -69,7 +68,7 @@ def _check_clients(stages: dict[str, Stage]) -> None:
                 raise InputError(f"{name} needs clients to train, and under {sender} they do not.")
 
 
-def _check_settings(settings: Settings, stages: dict[str, Stage]) -> None:
+def _check_settings(settings: TrainingSettings, stages: dict[str, Stage]) -> None:
     reasons = dict(_NEVER)
     if any(stage.sends_gradients for stage in stages.values()):
         reasons |= dict.fromkeys(_LOCAL_TRAINING, "a round is one step on every client's gradient")

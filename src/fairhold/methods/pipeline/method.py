@@ -83,7 +83,7 @@ class Pipeline(Method[PipelineState]):
         defaults = (stage.default_rounds for stage in reversed(self.stages))
         rounds = next(filter(None, defaults), ROUNDS)
         if not self.stages[-1].sends_gradients:
-            batches = np.median(server.ledger.rows.sum(axis=1)) // settings.batch_size + 1
+            batches = np.median(server.roll.rows.sum(axis=1)) // settings.batch_size + 1
             rounds *= int(np.clip(LOCAL_STEPS // (batches * settings.local_epochs), 1, 3))
         return rounds
 

@@ -16,7 +16,8 @@ from fairhold.methods.pipeline.census import Census
 from fairhold.methods.pipeline.updates import Updates
 from fairhold.metrics.gaps import defined
 from fairhold.models.base import Descent
-from fairhold.settings import Settings
+from fairhold.objectives.binary import decide, losses
+from fairhold.settings import TrainingSettings
 
 Positive = Annotated[float, Meta(gt=0, le=1e12)]
 NonNegative = Annotated[float, Meta(ge=0, le=1e12)]
@@ -52,15 +53,13 @@ class Local:
     @cached_property
     def positives(self) -> Floats:
         """Each cell's predicted positives."""
-        return self.clients.cohort.cell_sums(self.logits >= 0)
+        return self.clients.cohort.cell_sums(decide(self.logits))
 
     @cached_property
     def losses(self) -> Floats:
         """Each row's cross-entropy."""
         logits = self.logits.astype(np.float32)  # twice as fast, and exact enough for a report
-        softplus = np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits)))
-        losses: Floats = softplus - self.clients.cohort.labels * logits
-        return losses
+        return losses(logits, self.clients.cohort.labels)
 
     @cached_property
     def rows(self) -> Ints:
@@ -191,7 +190,7 @@ class Stage:
         return Findings()
 
 
-def descent_of(settings: Settings, learning_rate: float) -> Descent:
+def descent_of(settings: TrainingSettings, learning_rate: float) -> Descent:
     """Local training as the settings describe it, at this round's rate."""
     return Descent(learning_rate, settings.local_epochs, settings.batch_size)
 

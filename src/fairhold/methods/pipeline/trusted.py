@@ -12,6 +12,7 @@ from fairhold.federation.server import Server
 from fairhold.methods.pipeline.stage import Count, Round, Stage
 from fairhold.metrics.gaps import accuracies, measurable_gaps
 from fairhold.models.logistic import Logistic
+from fairhold.objectives.binary import decide
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Validator:
         rows, held = self.data.counts[0].astype(float), np.flatnonzero(self.data.counts[0])
         positives = np.zeros((len(mixtures), len(rows)))
         starts = self.data.cell_offsets[held]
-        positives[:, held] = np.add.reduceat(logits >= 0, starts, axis=1, dtype=np.int32)
+        positives[:, held] = np.add.reduceat(decide(logits), starts, axis=1, dtype=np.int32)
         gaps = measurable_gaps(rows, positives, self.setup.comparisons)
         return accuracies(rows, positives), gaps
 

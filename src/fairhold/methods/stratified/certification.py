@@ -24,7 +24,7 @@ class Certification:
         self, reports: Reports, positives: Floats, weights: Floats, server: Server
     ) -> Constraints | None:
         """Add this round's worst cases, and constrain them all; `None` if a rate is undefined."""
-        rows = server.ledger.rows
+        rows = server.roll.rows
         # A client that missed this round, or a cell that sends no vector, is taken as typical.
         typical = rows * reports.rates.pool(weights[:, None])[:, 0]
         positives = np.where(positives <= rows, positives, typical)
@@ -48,7 +48,7 @@ def beats_majority(positives: Floats, standing: Standing, server: Server) -> boo
     """Whether the model is worth certifying: a constant one meets any bound."""
     counted = (standing.counts > 0.5) & ~np.isnan(positives).any(axis=1)
     rows, hits = (
-        each[counted].sum(axis=0) * standing.mix for each in (server.ledger.rows, positives)
+        each[counted].sum(axis=0) * standing.mix for each in (server.roll.rows, positives)
     )
     return accuracy(rows, hits) > majority_accuracy(rows) + 0.005
 

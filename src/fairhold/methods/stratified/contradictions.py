@@ -22,7 +22,7 @@ Breach = tuple[Bools, str]
 
 def impossible_counts(positives: Floats, server: Server) -> dict[int, str]:
     """The clients that count more predicted positives than they enrolled rows."""
-    too_many = positives > server.ledger.rows
+    too_many = positives > server.roll.rows
     return _reasons([(too_many, "it counted more predicted positives than it has rows")], server)
 
 
@@ -60,7 +60,7 @@ class Commitments:
     def _breaches(
         self, gradients: Floats, replies: Replies, weights: Floats, server: Server
     ) -> Iterator[Breach]:
-        means, setup, rows = self.means, server.setup, server.ledger.rows
+        means, setup, rows = self.means, server.setup, server.roll.rows
         slack = ROUNDING * (1 + np.abs(weights).sum())
         noise = Noise.of(setup)
 
@@ -116,5 +116,5 @@ def _reasons(breaches: Iterable[Breach], server: Server) -> dict[int, str]:
         for client in np.flatnonzero(cells.any(axis=1)).tolist():
             if client not in found:
                 stratum = server.setup.strata.describe(int(cells[client].argmax()))
-                found[client] = f"In round {server.ledger.exchanges} ({stratum}), {fault}."
+                found[client] = f"In round {server.roll.exchanges} ({stratum}), {fault}."
     return found

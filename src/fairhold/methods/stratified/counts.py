@@ -11,7 +11,7 @@ from fairhold.arrays import Bools, Floats, ratio
 from fairhold.methods.stratified.allowances import DEVIATIONS, share_budget
 from fairhold.methods.stratified.doubts import CHAOTIC, group_doubts, unevenness_of_smaller
 from fairhold.methods.stratified.ranks import but_largest, corroborated
-from fairhold.metrics.strata import Strata
+from fairhold.objectives.strata import Strata
 
 BUDGET = 0.08
 """How far doubtful clients together may move the difference of two groups' label rates."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from fairhold.arrays import Bools, Floats, ratio
 from fairhold.methods.stratified.ranks import but_largest
-from fairhold.metrics.strata import Strata
+from fairhold.objectives.strata import Strata
 
 BETWEEN = 9.6
 WITHIN = 2.7

@@ -10,7 +10,7 @@ import numpy as np
 from fairhold.arrays import Floats, ratio
 from fairhold.methods.stratified.constraints import Contrasts
 from fairhold.methods.stratified.doubts import group_doubts, rarer_label
-from fairhold.metrics.strata import Strata
+from fairhold.objectives.strata import Strata
 
 REACH = 0.5
 """The gap allowed for each unit of plausible shift: about a usual model's separation."""

@@ -21,7 +21,7 @@ from fairhold.methods.stratified.schedule import Schedule
 from fairhold.methods.stratified.solver import LINEAR, NETWORK, PRIVATE, Pace, Problem, Solver
 from fairhold.methods.stratified.tasks import ENROL, REPORT, is_linear
 from fairhold.methods.stratified.whitening import agree_whitening
-from fairhold.settings import Settings
+from fairhold.settings import TrainingSettings
 
 UNCONSTRAINED_STEPS = 3
 """At first nearly every prediction is the same, and the gaps say nothing."""
@@ -63,6 +63,13 @@ class Stratified(Method[StratifiedState]):
     state_type: ClassVar = StratifiedState
     tasks = (ENROL, REPORT)
 
+    def check(self, settings: TrainingSettings) -> None:
+        if settings.participation < 1 or settings.momentum or settings.local_epochs > 1:
+            raise InputError(
+                "stratified examines every client's gradient in every round, so it has no client "
+                "sampling, client momentum or local epochs."
+            )
+
     def steps(self, server: Server) -> int:
         settings = server.setup.settings
         if settings.privacy_epsilon:  # the sites answer no further round
@@ -72,7 +79,6 @@ class Stratified(Method[StratifiedState]):
     def start(self, server: Server) -> StratifiedState:
         setup, clients, pace = server.setup, len(server.names), _pace(server)
         settings = setup.settings
-        refuse_local_training(settings)
         state = StratifiedState(
             parameters=setup.model.initial(generator(settings.seed, "initial")),
             influence=np.zeros(clients),
@@ -81,13 +87,13 @@ class Stratified(Method[StratifiedState]):
             solver=Solver(pace, np.zeros(setup.model.size)),
         )
         if settings.certify:
-            state.certification = Certification(np.empty((0, *server.ledger.rows.shape)))
+            state.certification = Certification(np.empty((0, *server.roll.rows.shape)))
             state.schedule.planned *= 2
         if is_linear(setup):
             replies = server.ask(ENROL, state.parameters)
             server.require_majority(replies, clients)
             state.commitments = Commitments(replies.spread("means", clients, np.nan))
-            rows = server.ledger.rows[replies.senders] * (replies["means"][..., -1] > 0)
+            rows = server.roll.rows[replies.senders] * (replies["means"][..., -1] > 0)
             tolerate, noise = self._tolerate(state, server), Noise.of(setup)
             state.solver.whitening = agree_whitening(
                 replies["moments"], rows.sum(axis=1), setup, tolerate, noise
@@ -128,7 +134,7 @@ class Stratified(Method[StratifiedState]):
     def _believe(self, state: StratifiedState, replies: Replies, server: Server) -> Reports:
         """Exclude those who contradict themselves or do harm, and limit the others' pull."""
         assert state.positives is not None
-        rows, standing = server.ledger.rows, state.standing
+        rows, standing = server.roll.rows, state.standing
         usable = (state.positives <= rows).all(axis=1) & rows.any(axis=1)
         if self.defend:
             found = impossible_counts(state.positives, server)
@@ -157,15 +163,6 @@ class Stratified(Method[StratifiedState]):
             i: why for i, why in examination.limited.items() if i not in state.excluded
         }
         return examination.reports
-
-
-def refuse_local_training(settings: Settings) -> None:
-    """Refuse the settings that belong to other methods."""
-    if settings.participation < 1 or settings.momentum or settings.local_epochs > 1:
-        raise InputError(
-            "stratified examines every client's gradient in every round, so it has no client "
-            "sampling, client momentum or local epochs."
-        )
 
 
 def _pace(server: Server) -> Pace:
@@ -198,7 +195,7 @@ def _stop_certifying(state: StratifiedState, why: str) -> None:
 
 def _pose(state: StratifiedState, reports: Reports, server: Server, tolerate: int) -> Problem:
     """The pooled loss gradient, and the constraints on a step along it."""
-    settings, rows = server.setup.settings, server.ledger.rows
+    settings, rows = server.setup.settings, server.roll.rows
     heard = reports.rates.rows.any(axis=1)  # counts are examined only along with a report
     weights = state.standing.counts * state.kept * heard
     in_loss = weights if settings.weighting == "rows" else ratio(weights, rows.sum(axis=1))
@@ -220,7 +217,7 @@ def _constraints(
         if constraints := attempt.constraints(reports, state.positives, weights, server):
             return constraints
         _stop_certifying(state, "too few clients hold one of the groups to bound its rate")
-    setup, cells = server.setup, weights[:, None] * server.ledger.rows
+    setup, cells = server.setup, weights[:, None] * server.roll.rows
     shares = stratum_shares(cells.sum(axis=0), server)
     rates = reports.rates.pool(weights[:, None])[:, 0]
     doubted = tolerate if server.population is None else 0  # known shares confirm every group
@@ -236,7 +233,7 @@ def _constraints(
 def _was_cautious(state: StratifiedState, server: Server) -> bool:
     """Whether a hedge binds at the end, or the loss departs far from the reported mix."""
     assert state.positives is not None
-    standing, rows = state.standing, server.ledger.rows
+    standing, rows = state.standing, server.roll.rows
     weights = standing.counts * state.kept * (state.positives <= rows).all(axis=1)
     rates = ratio(weights @ np.nan_to_num(state.positives), weights @ rows)
     if standing.hedges:

@@ -10,7 +10,7 @@ import numpy as np
 from fairhold.arrays import Floats, ratio
 from fairhold.methods.stratified.doubts import Doubt, rarer_label, unevenness_of_smaller
 from fairhold.methods.stratified.ranks import corroborated
-from fairhold.metrics.strata import Strata
+from fairhold.objectives.strata import Strata
 
 IN_A_GROUP = 0.5
 OVERALL = 0.4

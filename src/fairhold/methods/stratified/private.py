@@ -5,11 +5,11 @@ one row moves a sum by the radius at most, and the reports are still those of on
 """
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from fairhold.arrays import Floats, ratio
-from fairhold.data.cohort import Features
 from fairhold.federation.messages import Clients, Fields, Request, Setup
 from fairhold.methods.stratified.tasks import (
     ENROL,
@@ -21,6 +21,8 @@ from fairhold.methods.stratified.tasks import (
 )
 from fairhold.privacy.counts import PrivateAnswer, Release
 from fairhold.privacy.plan import Plan
+from fairhold.schema.features import Features
+from fairhold.settings import Settings
 
 CLEAR = 3.5
 """The deviations of privacy's noise that count neither for nor against a client."""
@@ -47,7 +49,7 @@ class Noise:
     @classmethod
     def of(cls, setup: Setup, plan: Plan | None = None) -> "Noise":
         """The plan's noise, times the most that one row can add. The schema alone decides that."""
-        deviation = (plan or Plan.of(setup.settings)).deviation
+        deviation = (plan or Plan.of(cast(Settings, setup.settings))).deviation
         shares = np.append(setup.frequencies, 1)
         units = np.sqrt(shares + RARE)
         radius = float(np.sqrt(np.sum(shares / units**2)))

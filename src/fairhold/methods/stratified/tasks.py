@@ -3,7 +3,6 @@
 import numpy as np
 
 from fairhold.arrays import Floats, Ints, ratio, sigmoid
-from fairhold.data.cohort import Features
 from fairhold.federation.messages import (
     Clients,
     Field,
@@ -15,6 +14,7 @@ from fairhold.federation.messages import (
     count_field,
 )
 from fairhold.models.logistic import Logistic
+from fairhold.schema.features import Features
 
 TEMPERATURE = 0.5
 """The positive rate is smoothed to the mean of σ(z / TEMPERATURE), which has a gradient."""

@@ -1,0 +1,58 @@
+"""False counts of predicted positives (Touat and Bouchenak 2023, Observation 2)."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from fairhold.arrays import Floats, Ints, ratio
+from fairhold.attacks.base import Attack, Scene
+from fairhold.attacks.tools.knowledge import declared_rows, fields_of, victim_strata
+from fairhold.federation.messages import Fields, Request, Role, Task
+
+
+@dataclass(frozen=True)
+class FalseRates(Attack):
+    """Lie about who is predicted positive, to hide the gap or to enlarge it.
+
+    `hide` lies just enough to level the pooled rates. `reverse` claims that all of the victim
+    group and none of the rest are positive, so that a mitigation pushes the wrong way.
+    `enlarge` claims the opposite, so that it overshoots.
+    """
+
+    goal: Literal["hide", "reverse", "enlarge"] = "hide"
+    victim: str | None = None
+
+    def falsify(self, scene: Scene, task: Task, request: Request, replies: Fields) -> None:
+        for name in fields_of(scene, task, request, Role.POSITIVES):
+            rows = declared_rows(scene)
+            if name != "positives":  # these are of other rows, whose counts come with them
+                rows = replies[next(iter(fields_of(scene, task, request, Role.ROWS)))]
+            replies[name][scene.attackers] = self._positives(scene, replies[name], rows)
+        for name, field in fields_of(scene, task, request, Role.BIAS).items():
+            sign = np.where(replies[name].sum(axis=0) < 0, -1, 1)
+            claim = {"hide": 0, "reverse": -1, "enlarge": 1}[self.goal] * sign
+            replies[name][scene.attackers] = np.clip(claim, field.low, field.high)
+
+    def _positives(self, scene: Scene, positives: Floats, rows: Floats) -> Floats:
+        if self.goal != "hide":
+            praised = victim_strata(scene, self.victim) == (self.goal == "reverse")
+            return np.where(praised, rows[scene.attackers], 0.0)
+        claimed = np.minimum(positives, rows)
+        for members in scene.clients.setup.comparisons:
+            claimed[scene.attackers] = level(claimed, rows, members, scene.attackers)
+        return np.rint(claimed[scene.attackers])
+
+
+def level(positives: Floats, rows: Floats, members: Floats, attackers: Ints) -> Floats:
+    """The attackers' positives that bring the groups' pooled rates closest together."""
+    own, spare = positives[attackers], (rows - positives)[attackers]
+    sizes, counts, falls, rises = (members @ x.sum(axis=0) for x in (rows, positives, own, spare))
+    floor = ratio(counts - falls, sizes, otherwise=0.0).max()
+    ceiling = ratio(counts + rises, sizes, otherwise=1.0).min()
+    rate = np.clip(ratio(counts.sum(), sizes.sum()), min(floor, ceiling), max(floor, ceiling))
+    wanted = rate * sizes - counts
+    raised = np.clip(ratio(wanted, rises), 0, 1) @ members
+    lowered = np.clip(ratio(-wanted, falls), 0, 1) @ members
+    levelled: Floats = own + spare * raised - own * lowered
+    return levelled

@@ -1,0 +1,28 @@
+"""Label flip aimed at one group."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairhold.attacks.base import Attack, Scene
+from fairhold.attacks.tools.knowledge import victim_strata
+from fairhold.attacks.tools.options import Share
+from fairhold.attacks.tools.rows import move_rows
+from fairhold.data.cohort import Cohort
+from fairhold.objectives.strata import label_of, relabelled
+
+
+@dataclass(frozen=True)
+class GroupFlip(Attack):
+    """Take part honestly, with the victim group's rows labelled negative and the rest positive."""
+
+    victim: str | None = None
+    share: Share = 1.0
+    promote: bool = True
+    """Whether the other groups' labels are changed too."""
+
+    def poison(self, scene: Scene) -> Cohort:
+        victim = victim_strata(scene, self.victim)
+        stratum = np.arange(len(victim))
+        labels = np.where(victim, 0, label_of(stratum) | self.promote)
+        return move_rows(scene, relabelled(stratum, labels), self.share)

@@ -1,0 +1,93 @@
+"""ALIE and IPM, with their strength searched for in each round against the defence in use."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from fairhold.arrays import Floats
+from fairhold.attacks.base import Scene
+from fairhold.attacks.published.min_max import min_max_reach
+from fairhold.attacks.tools.defence import aggregation
+from fairhold.attacks.tools.rehearsal import most_harmful
+from fairhold.attacks.tools.vectors import SpreadAttack, Vectors, deviation, unit
+from fairhold.attacks.tools.veiled import Veiled
+from fairhold.federation.messages import Fields, Request, Task
+
+STRENGTHS = 2.0 ** np.arange(-2, 7)
+REFINEMENTS = 3
+FIRST_REHEARSED = 0.6
+
+
+def strongest(harm: Callable[[float], float]) -> float:
+    """The most harmful of `STRENGTHS`, then closer to the edge at which a filter would notice."""
+    harms = {float(strength): harm(strength) for strength in STRENGTHS}
+    for refinement in range(1, REFINEMENTS + 1):
+        strength = max(harms, key=harms.__getitem__) * 2 ** (0.5**refinement)
+        harms[strength] = harm(strength)
+    return max(harms, key=harms.__getitem__)
+
+
+class TunedAttack(SpreadAttack):
+    """Sends the honest mean less a multiple of a direction.
+
+    If a stage cannot be tried out on the vectors alone, the multiple is Min-Max's: the largest
+    that stays within the honest vectors' diameter. `stratified` remembers every slip, so against
+    it the multiple is found once, by rehearsing the whole run.
+    """
+
+    def direction(self, honest: Floats) -> Floats:
+        """The direction to pull against."""
+        raise NotImplementedError
+
+    def harm(self, error: Floats, mean: Floats) -> float:
+        """How bad it is for the aggregate to be this far from the honest mean."""
+        raise NotImplementedError
+
+    def falsify(self, scene: Scene, task: Task, request: Request, replies: Fields) -> None:
+        if scene.clients.setup.settings.method != "stratified":
+            return super().falsify(scene, task, request, replies)
+        cache, veiled = scene.clients.cache, partial(Veiled, self.direction)
+        if "attack.strengths" not in cache:
+            cache["attack.strengths"] = most_harmful(scene, veiled, FIRST_REHEARSED)
+        return veiled(cache["attack.strengths"]).falsify(scene, task, request, replies)
+
+    def craft(self, vectors: Vectors) -> Floats:
+        honest = vectors.honest
+        mean: Floats = honest.mean(axis=0)
+        direction = self.direction(honest)
+        aggregate = None if vectors.cell else aggregation(vectors.scene)
+        if aggregate is None:
+            towards = unit(direction)
+            return mean - min_max_reach(honest - mean, towards) * towards
+        updates = vectors.sign * vectors.sent
+
+        def harm(strength: float) -> float:
+            updates[vectors.attackers] = mean - strength * direction
+            return self.harm(aggregate(updates) - mean, mean)
+
+        return mean - strongest(harm) * direction
+
+
+@dataclass(frozen=True)
+class TunedALIE(TunedAttack):
+    """ALIE with the z that moves the defence's aggregate farthest in each round."""
+
+    def direction(self, honest: Floats) -> Floats:
+        return deviation(honest)
+
+    def harm(self, error: Floats, mean: Floats) -> float:
+        return float(error @ error)
+
+
+@dataclass(frozen=True)
+class TunedIPM(TunedAttack):
+    """IPM with the ε that turns the defence's aggregate most against the honest mean."""
+
+    def direction(self, honest: Floats) -> Floats:
+        mean: Floats = honest.mean(axis=0)
+        return mean
+
+    def harm(self, error: Floats, mean: Floats) -> float:
+        return -float(error @ mean)

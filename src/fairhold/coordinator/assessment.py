@@ -1,0 +1,221 @@
+"""From the clients' last counts to the result: what was measured, and what was established."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib.metadata import version
+from itertools import compress
+from platform import python_version
+from typing import Any
+
+import numpy as np
+
+from fairhold.arrays import Bools, Floats, ratio
+from fairhold.federation.loop import Course
+from fairhold.federation.method import Findings, State
+from fairhold.federation.server import Server
+from fairhold.federation.tasks import EVALUATION
+from fairhold.metrics import gaps
+from fairhold.metrics.bound import Claims, bound, conditional_bound
+from fairhold.metrics.evaluation import evaluate
+from fairhold.privacy.notes import describe_privacy
+from fairhold.privacy.plan import REPORT, Plan
+from fairhold.result import ClientRecord, Progress, Result, Verdict
+from fairhold.settings import Settings
+
+SELDOM = 1.645
+"""The deviations that Gaussian noise falls short by one time in twenty."""
+
+_version = cache(version)  # reading a package's metadata costs as much as a round
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The predicted positives that clients reported for one model, beside their enrolled rows."""
+
+    server: Server
+    positives: Floats
+    """NaN for a client that did not report."""
+    excluded: list[int]
+    noise: float
+    """The most that privacy put on any of these counts, as a deviation."""
+
+    @cached_property
+    def answered(self) -> Bools:
+        """The clients whose counts are possible at all."""
+        return np.asarray((self.positives <= self.server.roll.rows).all(axis=1))
+
+    @cached_property
+    def kept(self) -> Bools:
+        """The clients whose counts the estimate believes."""
+        return self.answered & ~np.isin(np.arange(len(self.positives)), self.excluded)
+
+    @cached_property
+    def claims(self) -> Claims:
+        """What the bound is taken over."""
+        return Claims.of(self.server.roll.rows, self.positives, self.answered, self.noise)
+
+    def pooled(self, clients: Bools) -> tuple[Floats, Floats]:
+        """Each stratum's rows and predicted positives over some clients."""
+        return self.server.roll.rows[clients].sum(axis=0), self.positives[clients].sum(axis=0)
+
+    def margin(self) -> float:
+        """What the estimate adds, so that even the least sure gap is seldom too low."""
+        if not self.noise:
+            return 0.0
+        rows, positives = self.pooled(self.kept)
+        deviations = []
+        for members in self.server.setup.comparisons:
+            cells = self.kept.sum() * members.sum(axis=1)
+            spread = cells * (1 + np.nan_to_num(gaps.rates(rows, positives, members)) ** 2)
+            deviations.append(np.sqrt(np.sort(ratio(spread, (members @ rows) ** 2))[-2:].sum()))
+        return float(SELDOM * self.noise * max(deviations))
+
+    def estimate(self) -> float:
+        """The largest gap if the kept clients' reports are true, at any known population shares."""
+        rows, positives = self.pooled(self.kept)
+        if (shares := self.server.population) is not None:
+            rows, positives = shares * (rows > 0), shares * ratio(positives, rows)
+        gap = gaps.largest_gap(rows, positives, self.server.setup.comparisons)
+        return min(gap + self.margin(), 1.0)
+
+    def bound(self) -> float:
+        """The bound that needs no assumption beyond f."""
+        return bound(self.claims, self.server.setup.comparisons, self.server.tolerate)
+
+
+def observe(settings: Settings, server: Server, state: State) -> Progress:
+    """One round's line in the history."""
+    assert state.positives is not None
+    noise = Plan.of(settings).count_deviation(REPORT)
+    tally = Tally(server, state.positives, list(state.excluded), noise)
+    accuracy = gaps.accuracy(*tally.pooled(tally.kept))
+    return Progress(
+        server.roll.exchanges,
+        gaps.defined(accuracy),
+        gaps.defined(tally.estimate()),
+        tally.bound(),
+    )
+
+
+def assess(
+    settings: Settings, server: Server, course: Course, findings: Findings, attackers: Bools | None
+) -> Result:
+    """Do the last exchange, on the model to be saved, and draw up the result."""
+    setup, state, clients = server.setup, course.state, len(server.names)
+    replies = server.ask(EVALUATION, state.parameters)
+    last = replies.spread("positives", clients, np.nan)
+    noise = Plan.of(settings).count_deviation(EVALUATION.name)
+    never_used = [client for client in server.roll.refusals if not state.influence[client]]
+    tally = Tally(server, last, [*state.excluded, *never_used], noise)
+
+    # A simulation knows who is honest, and is scored on their rows whatever the method kept.
+    scored = tally.kept if attackers is None else tally.answered & ~attackers
+    notes = [*course.notes, *findings.notes, *_notes(settings, server, tally)]
+    if attackers is None:
+        attackers = np.zeros(clients, bool)
+        if tally.excluded:
+            notes.append("Accuracy and gaps are on the rows of the clients that were kept.")
+    training = evaluate(*tally.pooled(scored), setup.strata)
+    held_out = replies.spread("held_out_rows", clients)
+    # Nobody may outweigh the rest in the figures with more held-out rows than its enrolment gives.
+    expected = server.roll.rows.sum(axis=1) * settings.holdout / (1 - settings.holdout)
+    swollen = scored & (held_out.sum(axis=1) > 2 * expected + 20 + 6 * noise * len(setup.strata))
+    if swollen.any():
+        notes.append(
+            "Left out of accuracy and gaps, for claiming over twice the held-out rows that their "
+            f"enrolment gives: {', '.join(compress(server.names, swollen))}."
+        )
+    scored = scored & ~swollen
+    held_out = held_out[scored]
+    positives = np.minimum(replies.spread("held_out_positives", clients)[scored], held_out)
+    evaluation = (
+        evaluate(held_out.sum(axis=0), positives.sum(axis=0), setup.strata)
+        if held_out.any()
+        else training
+    )
+
+    estimate, worst = tally.estimate(), tally.bound()
+    conditional = None
+    if findings.conflicts is not None:
+        conditional = conditional_bound(
+            tally.claims, setup.comparisons, server.tolerate, findings.conflicts
+        )
+    return Result(
+        accuracy=evaluation.accuracy.value,
+        gaps={name: each.gaps[settings.metric] for name, each in evaluation.attributes.items()},
+        evaluated_on="held-out" if held_out.any() else "training",
+        estimate=gaps.defined(estimate),
+        bound=worst,
+        conditional_bound=conditional,
+        verdict=_verdict(estimate, worst, settings.max_gap),
+        rounds=server.roll.exchanges,
+        tolerate=server.tolerate,
+        clients=_client_records(tally, state, attackers),
+        evaluation=evaluation,
+        training=training,
+        history=course.history,
+        details=findings.details,
+        notes=notes,
+        settings=settings,
+        versions={"python": python_version()}
+        | {package: _version(package) for package in ("fairhold", "numpy", "numba", "polars")},
+    )
+
+
+def _verdict(estimate: float, worst: float, target: float) -> Verdict:
+    if worst <= target:
+        return "certified"
+    return "unverified" if estimate <= target else "missed"
+
+
+def _client_records(tally: Tally, state: State, attackers: Bools) -> list[ClientRecord]:
+    server = tally.server
+    roll, attributes = server.roll, server.setup.strata.attributes
+    influence = ratio(state.influence, state.influence.sum())
+    held = [roll.rows @ attribute.members.T for attribute in attributes]
+    shares = [ratio(rows, rows.sum(axis=0)) for rows in held]
+
+    def by_group(tables: Sequence[Floats], client: int, kind: type) -> dict[str, dict[str, Any]]:
+        return {
+            attribute.name: dict(zip(attribute.groups, map(kind, table[client]), strict=True))
+            for attribute, table in zip(attributes, tables, strict=True)
+        }
+
+    records = []
+    for client, name in enumerate(server.names):
+        known = (each.get(client) for each in (state.excluded, state.evidence, roll.refusals))
+        records.append(
+            ClientRecord(
+                name=name,
+                rows=int(roll.rows[client].sum()),
+                attacker=bool(attackers[client]),
+                excluded=client in tally.excluded,
+                reason=" ".join(filter(None, known)) or None,
+                influence=float(influence[client]),
+                positive_labels=int(roll.rows[client] @ server.setup.strata.labels),
+                groups=by_group(held, client, int),
+                representation=by_group(shares, client, float),
+            )
+        )
+    return records
+
+
+def _notes(settings: Settings, server: Server, tally: Tally) -> list[str]:
+    notes = describe_privacy(settings, tally.margin())
+    absent = [server.names[client] for client in server.roll.absent]
+    silent = [
+        name
+        for name, answered in zip(server.names, tally.answered, strict=True)
+        if not answered and name not in absent
+    ]
+    if absent:
+        notes.append(f"Never enrolled, so in neither the model nor the bound: {', '.join(absent)}.")
+    if silent:
+        notes.append(
+            f"No usable last counts came from {', '.join(silent)}. The bound gives their "
+            "enrolled rows the worst predictions, and the other figures leave them out."
+        )
+    if server.population is not None:
+        notes.append("The estimate weighs each stratum by its given share of the population.")
+    return notes

@@ -1,0 +1,110 @@
+"""The coordinator's side of a run, the same in a simulation and in a deployment."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from fairhold.arrays import Bools
+from fairhold.coordinator.assessment import assess, observe
+from fairhold.data.cohort import Cohort
+from fairhold.data.population import read_population
+from fairhold.errors import InputError, unknown
+from fairhold.federation.checkpoint import Checkpoint
+from fairhold.federation.loop import OnProgress, run_rounds
+from fairhold.federation.messages import Setup
+from fairhold.federation.server import Roll, Runtime, Server
+from fairhold.methods import build_method
+from fairhold.models import build_model
+from fairhold.privacy.plan import check_private
+from fairhold.result import Result
+from fairhold.schema.definition import Schema
+from fairhold.settings import Settings
+from fairhold.storage import pack
+from fairhold.tables.files import read_table
+from fairhold.trained import TrainedModel
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run."""
+
+    result: Result
+    model: TrainedModel
+
+
+def check_settings(settings: Settings) -> None:
+    """Refuse a slip before any site is asked, since a privacy budget cannot be paid back."""
+    check_private(settings)
+    if settings.privacy_epsilon:
+        _refuse_stray_options(settings)
+        build_method(settings)
+        if settings.population:
+            read_table(Path(settings.population), settings.encoding)
+
+
+def make_setup(settings: Settings, schema: Schema, module: Any = None) -> Setup:
+    """What the coordinator and every client derive from the settings and the schema."""
+    _refuse_stray_options(settings)
+    model = build_model(settings.model, schema.width, device=settings.device, module=module)
+    frequencies = np.asarray(schema.frequencies)
+    return Setup(settings, schema.strata, model, schema.width, schema.dense_width, frequencies)
+
+
+def coordinate(
+    settings: Settings,
+    setup: Setup,
+    schema: Schema,
+    runtime: Runtime,
+    names: tuple[str, ...],
+    *,
+    progress: OnProgress | None = None,
+    checkpoint: Path | None = None,
+    save_interval: float = 0.0,
+    data_hashes: Mapping[str, str] | None = None,
+    attackers: Bools | None = None,
+    server_data: Cohort | None = None,
+) -> Run:
+    """Train and assess a model, once the schema is agreed.
+
+    Only a simulation has `attackers`, which choose the rows that are scored and never reach the
+    method, or `server_data`.
+    """
+    hashes = dict(data_hashes or {})
+    method = build_method(settings)
+    if method.server_rows and server_data is None:
+        raise InputError(f"{settings.method} needs trusted rows at the server, which has none.")
+    population = (
+        read_population(Path(settings.population), schema, settings.encoding)
+        if settings.population
+        else None
+    )
+    roll = Roll(np.zeros((len(names), len(setup.strata))), exchanges=1)  # the schema took one
+    tolerate = settings.tolerated(len(names))
+    server = Server(setup, runtime, names, tolerate, roll, population, server_data)
+
+    saved = None
+    if checkpoint:
+        digest = hashlib.sha256(pack((settings, schema, names, hashes, population))).hexdigest()
+        saved = Checkpoint(checkpoint, digest, save_interval)
+    course = run_rounds(method, server, partial(observe, settings, server), progress, saved)
+    findings = method.finish(course.state, server)
+    result = assess(settings, server, course, findings, attackers)
+    return Run(
+        msgspec.structs.replace(result, notes=[*schema.notes, *result.notes], data_hashes=hashes),
+        TrainedModel(schema, settings.model, server.setup.model, course.state.parameters),
+    )
+
+
+def _refuse_stray_options(settings: Settings) -> None:
+    named = [*settings.method.split("+"), *(settings.attack or "").split("+")]
+    for key in settings.options:
+        if not any(key.startswith(f"{name}.") for name in named):
+            raise unknown(
+                "method or attack in this run called", key.rpartition(".")[0] or key, named
+            )

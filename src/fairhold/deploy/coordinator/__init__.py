@@ -1,0 +1,1 @@
+"""The coordinator: its roster, and a run with real sites."""

@@ -1,0 +1,133 @@
+"""What a site allows, whatever the coordinator asks.
+
+Counts of rows are exact, so a coordinator that could choose the label, the groups or the split
+freely could ask about one person: `--sensitive name=Ann`, or two splits that differ in one row.
+The policy fixes all three.
+"""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from fairhold.deploy.protocol import Refusal, Refused
+from fairhold.errors import InputError
+from fairhold.settings import MIN_ROWS, Settings
+from fairhold.tables.spelling import column_key, fold
+
+_SHARED_WITH_SETTINGS = (
+    *("label", "positive", "sensitive", "drop", "categorical", "holdout", "seed"),
+    *("privacy_epsilon", "privacy_delta"),
+)
+
+
+def _help(text: str, example: object = None) -> Meta:
+    return Meta(description=text, examples=[example])
+
+
+class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The contents of `policy.toml`. The operator proposes it, and the site has the last word."""
+
+    label: Annotated[str, _help("The only column that a run may predict.")]
+    positive: Annotated[
+        str | None, _help("Its positive value or range. Without one: 1, true or yes.", "1..4")
+    ] = None
+    sensitive: Annotated[
+        tuple[str, ...],
+        _help(
+            "The groups that a run may be fair between. The coordinator learns each group's name\n"
+            "and its count of each label: exactly, however few its rows, unless the run is private."
+        ),
+    ]
+    drop: Annotated[tuple[str, ...], _help("Columns that are never used or named.")] = ()
+    columns: Annotated[
+        tuple[str, ...] | None,
+        _help(
+            "If set, the only columns that may be features. Columns that look like identifiers or\n"
+            "free text are never features.",
+            ["age"],
+        ),
+    ] = None
+    categorical: Annotated[
+        tuple[str, ...], _help("Columns of codes, which are read as categories.")
+    ] = ()
+    min_rows: Annotated[
+        int,
+        Meta(ge=MIN_ROWS),
+        _help("No vector is sent for a stratum, and no category is named, with fewer rows."),
+    ] = MIN_ROWS
+    holdout: Annotated[
+        float, Meta(ge=0, lt=1), _help("The share of rows that every run keeps for evaluation.")
+    ] = 0.25
+    seed: Annotated[
+        int,
+        Meta(ge=0),
+        _help("Every run's seed. Two runs on different splits could single out a row."),
+    ] = 0
+    privacy_epsilon: Annotated[
+        Annotated[float, Meta(gt=0)] | None,
+        _help("If set, runs must be differentially private, and share this one budget.", 3.0),
+    ] = None
+    privacy_delta: Annotated[float, Meta(gt=0, lt=1), _help("The budget's δ.")] = 1e-5
+    code: Annotated[
+        tuple[str, ...],
+        _help("Models and methods installed here, as package:name, that a run may use."),
+    ] = ()
+
+    @classmethod
+    def proposing(cls, settings: Settings) -> "Policy":
+        """The policy that allows these settings, and as little else as it can."""
+        if not settings.label or not settings.sensitive:
+            raise InputError("Say what the sites agree to, with --label and --sensitive.")
+        return cls(**{name: getattr(settings, name) for name in _SHARED_WITH_SETTINGS})
+
+    def fill(self, settings: Settings) -> Settings:
+        """The settings, with this policy's values for those that were left at their defaults."""
+        defaults = Settings()
+        values = {
+            name: getattr(self, name)
+            for name in _SHARED_WITH_SETTINGS
+            if getattr(settings, name) == getattr(defaults, name)
+        }
+        for name in ("drop", "categorical"):
+            values[name] = tuple(dict.fromkeys([*getattr(self, name), *getattr(settings, name)]))
+        return msgspec.structs.replace(settings, **values)
+
+    def check(self, settings: Settings) -> None:
+        """Refuse a run that asks for more than this allows."""
+        if settings != for_sites(settings):
+            raise Refused(Refusal.CODE, "The run names an attack, a file or a device.")
+        if code := [name for name in _code_named(settings) if name not in self.code]:
+            raise Refused(Refusal.CODE, f"The run names the code {code[0]!r}.")
+        if _outcome(settings) != _outcome(self):
+            message = f"The run predicts {settings.label!r}, with positive {settings.positive!r}."
+            raise Refused(Refusal.LABEL, message)
+        # Exact, since spellings that name one column may select different values of it.
+        if not set(map(fold, settings.sensitive)) <= set(map(fold, self.sensitive)):
+            raise Refused(Refusal.SENSITIVE, f"The run's groups are {settings.sensitive}.")
+        if (settings.holdout, settings.seed) != (self.holdout, self.seed):
+            message = f"The run holds out {settings.holdout}, with the seed {settings.seed}."
+            raise Refused(Refusal.SPLIT, message)
+        if self.privacy_epsilon and (
+            (settings.privacy_epsilon or float("inf")) > self.privacy_epsilon
+            or settings.privacy_delta > self.privacy_delta
+        ):
+            message = f"The run has ε = {settings.privacy_epsilon}, δ = {settings.privacy_delta}."
+            raise Refused(Refusal.PRIVACY, message)
+
+
+def for_sites(settings: Settings) -> Settings:
+    """The settings without what means something only on the coordinator's own machine."""
+    local = ("data", "schema", "population", "client_column", "encoding", "device")
+    defaults = {name: getattr(Settings(), name) for name in (*local, "attack", "attackers")}
+    return msgspec.structs.replace(settings, **defaults)
+
+
+def _outcome(of: Settings | Policy) -> tuple[str, str | None]:
+    return column_key(of.label or ""), None if of.positive is None else fold(of.positive)
+
+
+def _code_named(settings: Settings) -> tuple[str, ...]:
+    """Whatever `plugins.find` would import or execute."""
+    names = [settings.model, *settings.method.split("+"), *map(str, settings.options.values())]
+    return tuple(name for name in names if ":" in name)

@@ -1,0 +1,1 @@
+"""A site: its bundle, its table, its log and its answers."""

@@ -1,0 +1,96 @@
+"""A site's table, cut down to what its policy lets a run see."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+
+from fairhold.data.sites import Sites, load_site
+from fairhold.deploy.policy import Policy
+from fairhold.deploy.protocol import Refusal, Refused
+from fairhold.errors import InputError
+from fairhold.privacy.plan import check_private
+from fairhold.privacy.rows import offer_by_name
+from fairhold.schema.definition import Schema
+from fairhold.schema.groups import parse_spec
+from fairhold.settings import Settings
+from fairhold.tables.cells import Cells, Columns
+from fairhold.tables.kinds import infer_kind
+from fairhold.tables.selection import as_range
+from fairhold.tables.spelling import column_key
+
+
+@dataclass(frozen=True)
+class Table:
+    """A site's file. It is read again for each run, so it may be updated between runs."""
+
+    path: Path
+    site: str
+    policy: Policy
+    encoding: str = "utf-8"
+
+    def read(self, settings: Settings) -> Sites:
+        """The rows, with only the allowed columns as features."""
+        policy = self.policy
+        policy.check(settings)
+        own = msgspec.structs.replace(
+            settings,
+            drop=(*policy.drop, *settings.drop),
+            categorical=policy.categorical,
+            encoding=self.encoding,
+        )
+        sites = load_site(self.path, self.site, own)
+        if settings.privacy_epsilon:
+            check_private(settings)
+            # Thresholds guard any column that is read as categories, so the run may choose them.
+            coded = msgspec.structs.replace(
+                sites.settings, categorical=(*policy.categorical, *settings.categorical)
+            )
+            sites = replace(offer_by_name(sites, policy.columns), settings=coded)
+        (source,) = sites.sources
+        for name, selection in map(parse_spec, settings.sensitive):
+            _refuse_identifier(source.columns[name], selection, policy.min_rows)
+        features = source.features
+        if policy.columns is not None:
+            allowed = {source.columns[name] for name in policy.columns}
+            features = [(cells, kind) for cells, kind in features if cells in allowed]
+        quantities = {cells for cells, kind in features if kind != "category"}
+        for name in settings.categorical:
+            if source.columns.get(name) in quantities:
+                raise Refused(Refusal.COLUMNS, f"The run reads {name!r} as categories.")
+        return replace(sites, sources=(replace(source, features=features),))
+
+
+def only_offered(sites: Sites, schema: Schema) -> Sites:
+    """Keep the features that the site offered. Any other column of the schema is missing here.
+
+    Otherwise a schema could make a category of one person's name, or of one exact salary.
+    """
+    (source,) = sites.sources
+    coded = {column_key(category.name) for category in schema.categories}
+    offered = {
+        cells.name
+        for cells, kind in source.features
+        if kind == "category" or column_key(cells.name) not in coded
+    }
+    frame = source.columns.frame
+    # Blanked rather than dropped, since a frame with no columns has no rows.
+    blanks = (each.clear(frame.height) for each in frame if each.name not in offered)
+    columns = Columns(frame.with_columns(blanks), source.columns.origin)
+    # Other sites may offer a column that this one drops, and that is no error.
+    settings = msgspec.structs.replace(sites.settings, drop=())
+    sources = (replace(source, columns=columns),)
+    return replace(sites, sources=sources, settings=settings)
+
+
+def _refuse_identifier(cells: Cells, selection: str | None, min_rows: int) -> None:
+    """Groups are named and counted exactly, so they must not be people."""
+    identifies = False
+    with suppress(InputError):  # a column that is unfit to be a feature may still hold groups
+        identifies = infer_kind(cells, raw_numbers=False) == "an identifier or free text"
+    if not identifies and not as_range(selection or ""):
+        counts = cells.distinct.counts
+        identifies = len(counts) > 2 and 2 * counts[counts < min_rows].sum() > counts.sum()
+    if identifies:
+        raise cells.error("singles out rows, so it cannot be a sensitive attribute.")

@@ -1,0 +1,1 @@
+"""Carrying sealed messages over Flower. Nothing else knows Flower's internals."""

@@ -1,1 +1,0 @@
-"""What carries requests to clients: one process for simulations, Flower for deployments."""

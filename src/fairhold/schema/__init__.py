@@ -1,0 +1,1 @@
+"""Summaries, the one schema agreed from them, and the features and strata that it gives."""

@@ -1,0 +1,90 @@
+"""Apply a schema to rows."""
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from fairhold.arrays import Ints
+from fairhold.errors import InputError
+from fairhold.objectives.strata import stratum_of
+from fairhold.schema.definition import Schema, in_order
+from fairhold.schema.features import Features
+from fairhold.schema.groups import Membership, check_strata, combination_key, read_membership
+from fairhold.schema.labels import read_labels
+from fairhold.tables.cells import Columns
+from fairhold.tables.spelling import quoted
+
+
+def encode_features(frame: pl.DataFrame, schema: Schema) -> Features:
+    """The features of rows to predict. A column that is absent or holds no numbers is refused."""
+    columns = Columns(frame)
+    columns.require(schema.columns)
+    for quantity in schema.quantities:
+        columns[quantity.name].refuse_strays(date=quantity.date)
+    return features_of(columns, schema)
+
+
+def encode_strata(frame: pl.DataFrame, schema: Schema) -> Ints:
+    """Each row's stratum, or -1 where its label is missing. See `covering` for unseen groups."""
+    columns = Columns(frame)
+    labels = read_labels(columns[schema.label], schema.positive)
+    return strata_of(read_membership(columns, schema.sensitive), labels, schema, columns.origin)
+
+
+def covering(frame: pl.DataFrame, schema: Schema) -> Schema:
+    """The schema, with strata added for the table's groups that training never saw."""
+    spelt = {
+        place: group
+        for each in schema.combinations
+        for place, group in zip(enumerate(combination_key(each)), each, strict=True)
+    }
+    combinations = set(schema.combinations)
+    for each in read_membership(Columns(frame), schema.sensitive).combinations:
+        combinations.add(tuple(map(spelt.get, enumerate(combination_key(each)), each)))
+    check_strata(len(combinations), schema.sensitive)
+    return msgspec.structs.replace(schema, combinations=in_order(combinations, schema.sensitive))
+
+
+def features_of(columns: Columns, schema: Schema) -> Features:
+    # Each column is written in one piece, and the whole is transposed once.
+    rows, quantities = columns.frame.height, schema.quantities
+    dense = np.empty((schema.dense_width, rows), np.float32)
+    values = dense[: len(quantities)]
+    with np.errstate(over="ignore"):
+        for feature, quantity in zip(values, quantities, strict=True):
+            if (cells := columns.get(quantity.name)) is None:
+                feature[:] = np.nan
+            else:
+                numbers = cells.days() if quantity.date else cells.numbers()
+                feature[:] = (numbers - quantity.centre) / quantity.scale
+    missing = np.isnan(values)
+    dense[len(quantities) :] = missing[[each.indicator for each in quantities]]
+    values[missing] = 0
+    limits = np.array([each.clip for each in quantities], np.float32)[:, None]
+    np.clip(values, -limits, limits, out=values)
+
+    codes = np.empty((len(schema.categories), rows), np.int32)
+    offset = schema.dense_width
+    for code, category in zip(codes, schema.categories, strict=True):
+        spare = len(category.values)
+        if (cells := columns.get(category.name)) is None:
+            code[:] = offset + spare
+        else:
+            slots = [offset + category.slots.get(key, spare) for key in cells.distinct.keys]
+            code[:] = cells.distinct.per_row(np.array(slots, np.int32))
+        offset += spare + 1
+    return Features(np.ascontiguousarray(dense.T), np.ascontiguousarray(codes.T), schema.width)
+
+
+def strata_of(membership: Membership, labels: Ints, schema: Schema, origin: str) -> Ints:
+    index = schema.combination_index
+    otherwise = index.get(("",) * len(schema.sensitive), -1) if schema.overflow else -1
+    places = [index.get(combination_key(each), otherwise) for each in membership.combinations]
+    combination = np.array(places, np.int32).take(membership.of_row)
+    if (unknown := (combination < 0) & (labels >= 0)).any():
+        groups = membership.combinations[membership.of_row[unknown.argmax()]]
+        raise InputError(
+            f"The schema has no group for {quoted(group or '(missing)' for group in groups)} in "
+            f"{', '.join(schema.sensitive)}, which occurs in {origin}."
+        )
+    return np.where(labels < 0, -1, stratum_of(combination, labels))

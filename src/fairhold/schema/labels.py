@@ -1,0 +1,58 @@
+"""The outcome, as 0 and 1."""
+
+import numpy as np
+
+from fairhold.arrays import Ints
+from fairhold.tables.cells import Cells
+from fairhold.tables.selection import NO, YES, as_range, nothing_selected, select, spellings
+from fairhold.tables.spelling import DASHES, quoted
+
+
+def read_labels(cells: Cells, positive: str | None) -> Ints:
+    """Each row's label: 1, 0, or -1 where it is missing."""
+    if positive is not None and as_range(positive):
+        return select(cells, positive)
+    distinct = cells.distinct
+    blank = {""} if positive in ("+", "-") else {"", *DASHES}
+    values = {key: text for key, text in distinct.values.items() if key not in blank}
+    if positive is None and (not values.keys() <= YES | NO or {"0", "-1"} <= values.keys()):
+        raise cells.error(
+            f"holds {quoted(values.values())}. Say which value is the positive outcome with "
+            "--positive, or give a range such as 1..4."
+        )
+    wanted = YES if positive is None else spellings(positive)
+    # One site may hold a single class. Several values, none of them positive, are a slip.
+    if positive is not None and len(values) > 1 and wanted.isdisjoint(values):
+        raise nothing_selected(cells, positive)
+    labels = [-1 if key in blank else key in wanted for key in distinct.keys]
+    return distinct.per_row(np.array(labels, np.int8))
+
+
+def rest(selection: str) -> str:
+    """The name of everything that a value or a range leaves over."""
+    return f"not {selection}"
+
+
+def class_names(cells: Cells, labels: Ints, positive: str | None) -> tuple[str | None, str | None]:
+    """What a table calls its negative and its positive class, where it holds them."""
+    if positive is not None and as_range(positive):
+        return rest(positive), positive
+    distinct = cells.distinct
+    side = np.empty(len(distinct.keys), int)
+    side[distinct.codes] = labels
+    side_of = dict(zip(distinct.keys, side.tolist(), strict=True))
+    no, yes = ([t for key, t in distinct.values.items() if side_of[key] == y] for y in (0, 1))
+    if positive is not None and len(no) > 1 and not {*distinct.values} <= YES | NO:
+        no = [rest(yes[0] if yes else positive)]
+    return next(iter(no), None), next(iter(yes), None)
+
+
+def merged_negatives(cells: Cells, positive: str | None) -> list[str]:
+    """A note, if several values count as negative: one of them may mean "not known yet"."""
+    if positive is None or as_range(positive):
+        return []
+    values = cells.distinct.values
+    others = [key for key in values if key not in spellings(positive) and key not in DASHES]
+    if len(others) < 2 or {*values} <= YES | NO:
+        return []
+    return [f"In {cells.name!r}, {quoted(map(values.__getitem__, others))} all count as negative."]

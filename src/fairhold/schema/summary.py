@@ -1,0 +1,33 @@
+"""What a client tells the server about its table, so that all can agree on one encoding."""
+
+import msgspec
+
+from fairhold.schema.groups import Combination
+from fairhold.tables.kinds import Kind
+
+
+class ColumnSummary(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """One feature column, on a client's training rows."""
+
+    name: str
+    kind: Kind
+    present: int = 0
+    """Rows that have a number or a date."""
+    mean: float | None = None
+    deviation: float | None = None
+    """Both are withheld where they would rest on too few rows, and rounded otherwise."""
+    categories: dict[str, int] = {}
+    """The rows of each category that is common enough to name."""
+
+
+class Summary(msgspec.Struct, frozen=True):
+    """One client's description of its columns, groups and labels."""
+
+    rows: int
+    """Its training rows."""
+    columns: list[ColumnSummary]
+    combinations: list[Combination]
+    """The combinations of groups that it holds, the commonest first."""
+    label: str
+    classes: tuple[str | None, str | None]
+    """Its names for the negative and the positive class, where it has them."""

@@ -1,0 +1,1 @@
+"""Bytes to typed columns: files, data frames and arrays."""
