@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from fairhold.data.sites import sites_from_frame
+from fairhold.schema.definition import Category, Quantity, Schema
 from fairhold.settings import Settings
 from fairhold.simulation import simulate
 
@@ -24,6 +25,19 @@ def patients(rows=1600, seed=0, *, groups=("F", "M"), labels=("no", "yes"), site
             "pain": np.array(["dull", "none", "sharp"])[random.integers(2, size=rows) + ill],
             "ill": np.array(labels)[ill],
         }
+    )
+
+
+def plain_schema(width, quantities=None):
+    """The schema of so many features: quantities, and then the slots of one category."""
+    quantities = width if quantities is None else quantities
+    values = tuple(f"value {each}" for each in range(width - quantities - 1))
+    return Schema(
+        label="y",
+        sensitive=("group",),
+        combinations=(("a",), ("b",)),
+        quantities=tuple(Quantity(f"x{each}") for each in range(quantities)),
+        categories=(Category("code", values),) if values else (),
     )
 
 

@@ -34,7 +34,7 @@ def untrained(name, quantities=(), categories=(), module=None):
         quantities=quantities,
         categories=categories,
     )
-    model = build_model(name, schema.width, module=module)
+    model = build_model(name, schema, module=module)
     return TrainedModel(schema, name, model, np.random.default_rng(3).normal(0, 0.3, model.size))
 
 

@@ -49,6 +49,7 @@ def anchor(settings: Settings, folder: Path) -> Settings:
         data=tuple(name if name in DATASETS else file(name) for name in settings.data),
         schema=settings.schema and file(settings.schema),
         population=settings.population and file(settings.population),
+        reference=settings.reference and file(settings.reference),
         method=code(settings.method),
         model=code(settings.model),
         attack=settings.attack and code(settings.attack),

@@ -1,5 +1,6 @@
 """What a run established: the contents of `result.json`."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import msgspec
@@ -48,6 +49,14 @@ class Evaluation(msgspec.Struct, frozen=True):
     majority_accuracy: float | None
     attributes: dict[str, AttributeRates]
 
+    def gaps(self, metrics: Iterable[str]) -> dict[str, float | None]:
+        """Each attribute's largest gap in these metrics. It is undefined if any of them is."""
+        compared = {name: [each.gaps[m] for m in metrics] for name, each in self.attributes.items()}
+        return {
+            name: None if None in gaps else max(gap or 0.0 for gap in gaps)
+            for name, gaps in compared.items()
+        }
+
 
 class ClientRecord(msgspec.Struct, frozen=True):
     """One client's part in the model."""
@@ -80,6 +89,10 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     """The figures of a finished run, and all that it takes to repeat it."""
 
     accuracy: float | None
+    auc: float | None = None
+    recall: float | None = None
+    precision: float | None = None
+    positive_rate: float | None = None
     gaps: dict[str, float | None]
     evaluated_on: Literal["held-out", "training"]
     """The rows behind `accuracy`, `gaps` and `evaluation`."""
@@ -87,8 +100,17 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     """The largest gap on the kept clients' training rows, if their reports are true."""
     bound: float
     """The most that any gap can be on the honest clients' training rows, whichever clients lie."""
-    conditional_bound: float | None
-    """The same, if also no two honest clients are in conflict."""
+    new_bound: float | None = None
+    """The same for new people, with 95% confidence. `None` where nothing shows it."""
+    ratio_bound: float | None = None
+    new_ratio_bound: float | None = None
+    """With `min_ratio`: the least that the ratio can be, on those rows and for new people."""
+    conditional_bound: float | None = None
+    """Only in results of format 1: the bound if also no two honest clients were in conflict."""
+    small_groups: dict[str, list[str]] = {}
+    """By attribute, the groups with too few rows to be in the verdict."""
+    rests_on: list[str] = []
+    """The clients whose reports were too extreme to cover in full. The target holds if they lie."""
     verdict: Verdict
     rounds: int
     tolerate: int
@@ -99,6 +121,9 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     history: list[Progress]
     attack_success: float | None = None
     unconstrained_accuracy: float | None = None
+    """The accuracy of the same run with no target."""
+    trusting_accuracy: float | None = None
+    """The accuracy of the same run with no client doubted."""
     details: dict[str, Any] = {}
     notes: list[str] = []
     settings: Settings

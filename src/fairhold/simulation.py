@@ -29,14 +29,11 @@ from fairhold.privacy.summary import agree_or_explain
 from fairhold.schema.agreement import agree
 from fairhold.schema.definition import Schema
 from fairhold.schema.summary import Summary
-from fairhold.settings import Settings
+from fairhold.settings import DataSettings, Settings
 from fairhold.storage import pack, unpack
 
 SAVE_INTERVAL = 10.0
-_DATA_SETTINGS = (
-    *("data", "label", "positive", "sensitive", "intersections", "drop", "categorical", "schema"),
-    *("encoding", "client_column", "clients", "alpha", "holdout", "seed", "model"),
-)
+_DATA_SETTINGS = DataSettings.__struct_fields__
 
 
 class Split:

@@ -16,6 +16,7 @@ from fairhold.arrays import Array, Floats, sigmoid
 from fairhold.errors import InputError
 from fairhold.models import MODELS, build_model
 from fairhold.models.base import Model
+from fairhold.models.compiled import CompiledModel
 from fairhold.objectives.binary import decide
 from fairhold.schema.definition import Schema
 from fairhold.schema.encoding import encode_features
@@ -77,7 +78,7 @@ class TrainedModel:
 
     @property
     def _built_in(self) -> bool:
-        return type(self.model) in MODELS.values()
+        return isinstance(self.model, CompiledModel)
 
     def to_bytes(self) -> bytes:
         """The contents of a model file: safetensors, with the schema in its metadata."""
@@ -117,7 +118,7 @@ class TrainedModel:
                 f"{file} holds the weights of a torch module, not its code. Supply the module: "
                 "--model package:function on the command line, or module= in Python."
             )
-        model = build_model(name, schema.width, device=device, module=module)
+        model = build_model(name, schema, device=device, module=module)
         if module is not None:
             model = cast("TorchModel", model).with_constants(arrays["constants"])
         parameters, buffers = arrays["parameters"], arrays["buffers"]

@@ -47,7 +47,7 @@ def one_by_one(sites, silent=lambda client, request: False):
         Clients(setup, *(cohort.select(np.array([client])) for cohort in cohorts))
         for client in range(len(sites.names))
     ]
-    return coordinate(settings, setup, schema, OneByOne(each, silent), sites.names)
+    return coordinate(setup.settings, setup, schema, OneByOne(each, silent), sites.names)
 
 
 def interrupt_at(step):

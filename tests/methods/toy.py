@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from clinics import plain_schema
 
 from fairhold.arrays import sigmoid
 from fairhold.data.cohort import Cohort
@@ -44,7 +45,7 @@ def biased_rows(sizes, groups=2, seed=0):
 def setup_of(method, groups=2, **values):
     settings = parse_settings({"method": method, **values})
     attribute = Attribute("group", tuple("abcdef"[:groups]), np.arange(2 * groups) // 2)
-    model = build_model(settings.model, WIDTH)
+    model = build_model(settings.model, plain_schema(WIDTH, DENSE))
     frequencies = np.r_[np.ones(DENSE), 0.5, 0.5]
     return Setup(settings, Strata((attribute,)), model, WIDTH, DENSE, frequencies)
 

@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import torch
+from clinics import plain_schema
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from torch import nn
@@ -48,7 +49,7 @@ class Case:
     def __init__(self, name, quantities, categories):
         self.name, self.features = name, make_features(quantities, categories)
         module = tanh_network if name == "torch" else None
-        self.model = build_model(name, self.features.width, module=module)
+        self.model = build_model(name, plain_schema(self.features.width), module=module)
         self.random = np.random.default_rng(1)
         self.theta = self.random.normal(0, 0.3, self.model.size)
         self.x = torch.tensor(self.features.matrix()).double()
@@ -184,9 +185,9 @@ def test_kernels_are_not_given_arrays_of_the_wrong_shape(name):
 
 def test_names_and_devices_are_checked():
     with pytest.raises(InputError, match="Did you mean 'logistic'"):
-        build_model("logistc", 3)
+        build_model("logistc", plain_schema(3))
     with pytest.raises(InputError, match="runs on the CPU"):
-        build_model("mlp", 3, device="cuda")
+        build_model("mlp", plain_schema(3), device="cuda")
 
 
 def test_the_kernels_sigmoid_equals_scipys():

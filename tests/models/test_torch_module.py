@@ -3,6 +3,7 @@ import copy
 import numpy as np
 import pytest
 import torch
+from clinics import plain_schema
 from torch import nn
 
 from fairhold.errors import InputError
@@ -38,7 +39,7 @@ class Network(nn.Module):
 
 
 def build(module, **options):
-    return build_model("torch", WIDTH, module=module, **options)
+    return build_model("torch", plain_schema(WIDTH), module=module, **options)
 
 
 def fit(model):
@@ -131,7 +132,7 @@ def test_memory_is_bounded_by_mini_batches():
 def test_a_function_in_a_file_with_lazy_layers_in_double_precision(tmp_path):
     file = tmp_path / "net.py"
     file.write_text("import torch\ndef net(width): return torch.nn.LazyLinear(1).double()")
-    model, parameters = fit(build_model(f"{file}:net", WIDTH))
+    model, parameters = fit(build_model(f"{file}:net", plain_schema(WIDTH)))
     expected = X.astype(float) @ parameters[:-1] + parameters[-1]
     np.testing.assert_allclose(model.logits(parameters, FEATURES), expected, atol=1e-12)
 

@@ -15,10 +15,11 @@ from fairhold.tables.spelling import as_number
 Callback = Callable[..., Any]
 
 _PLACEHOLDERS = {
-    "COL": ("label", "drop", "categorical", "client_column"),
-    "VALUE": ("positive",),
+    "COL": ("label", "drop", "categorical", "client_column", "person", "weight"),
+    "VALUE": ("positive", "favourable", "missing"),
     "SPEC": ("sensitive",),
-    "FILE": ("schema", "population"),
+    "FILE": ("schema", "population", "reference"),
+    "CLIENT": ("trust",),
 }
 
 out_folder = click.option(
@@ -82,13 +83,14 @@ def _parameter(field: inspect.Field) -> Callable[[Callback], Callback]:
         )
     if isinstance(kind, inspect.BoolType):
         return click.option(f"{flag}/--no-{flag[2:]}", default=None, help=text)
-    multiple = isinstance(kind, inspect.VarTupleType)
+    multiple = isinstance(kind, inspect.VarTupleType) or field.name == "metric"
     if multiple:
         text += " Repeatable."
-    elif field.default is not None:
+    if field.default not in (None, ()):
         text += f"  [default: {field.default}]"
     if isinstance(kind, inspect.LiteralType):
-        return click.option(flag, type=click.Choice(list(map(str, kind.values))), help=text)
+        choice = click.Choice(list(map(str, kind.values)))
+        return click.option(flag, type=choice, multiple=multiple, help=text)
     named = [word for word, names in _PLACEHOLDERS.items() if field.name in names]
     number = {inspect.IntType: click.INT, inspect.FloatType: click.FLOAT}.get(type(kind))
     metavar = None if number else [*named, "NAME"][0]

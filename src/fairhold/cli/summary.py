@@ -29,7 +29,9 @@ def show_run(run: Run, directory: Path) -> None:
     say(f"On {wording.evaluated_rows(result)}", style="bold")
     show_accuracy(result.evaluation)
     for name in result.gaps:
-        say(f"  Gap by {name} {_gap(result.evaluation, name, settings.metric, settings.max_gap)}")
+        say(
+            f"  Gap by {name} {_gap(result.evaluation, name, settings.metrics[0], settings.max_gap)}"
+        )
     if cost := wording.cost(result):
         say(f"  {cost}")
     say()

@@ -143,7 +143,7 @@ def assess(
         )
     return Result(
         accuracy=evaluation.accuracy.value,
-        gaps={name: each.gaps[settings.metric] for name, each in evaluation.attributes.items()},
+        gaps=evaluation.gaps(settings.metrics),
         evaluated_on="held-out" if held_out.any() else "training",
         estimate=gaps.defined(estimate),
         bound=worst,

@@ -51,7 +51,7 @@ def check_settings(settings: Settings) -> None:
 def make_setup(settings: Settings, schema: Schema, module: Any = None) -> Setup:
     """What the coordinator and every client derive from the settings and the schema."""
     _refuse_stray_options(settings)
-    model = build_model(settings.model, schema.width, device=settings.device, module=module)
+    model = build_model(settings.model, schema, device=settings.device, module=module)
     frequencies = np.asarray(schema.frequencies)
     return Setup(settings, schema.strata, model, schema.width, schema.dense_width, frequencies)
 

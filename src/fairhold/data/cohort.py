@@ -23,10 +23,18 @@ class Cohort:
     counts: NDArray[np.int64]
     """Rows in each cell: clients × strata."""
     names: tuple[str, ...]
+    weights: Floats | None = None
+    """Each row's weight, if rows have any."""
 
     @classmethod
     def gather(
-        cls, features: Features, client: Ints, stratum: Ints, names: tuple[str, ...], strata: int
+        cls,
+        features: Features,
+        client: Ints,
+        stratum: Ints,
+        names: tuple[str, ...],
+        strata: int,
+        weights: Floats | None = None,
     ) -> Self:
         """Sort rows into cells, keeping their order within each."""
         cell = client.astype(np.int64) * strata + stratum
@@ -34,7 +42,7 @@ class Cohort:
         # A narrow type lets NumPy use radix sort.
         order = np.argsort(cell.astype(np.min_scalar_type(cells)), kind="stable")
         counts = np.bincount(cell, minlength=cells).reshape(len(names), strata)
-        return cls(features.take(order), counts, names)
+        return cls(features.take(order), counts, names, None if weights is None else weights[order])
 
     @cached_property
     def cell_offsets(self) -> NDArray[np.int64]:
@@ -76,4 +84,5 @@ class Cohort:
         """The cohort of the given clients, which must be in ascending order."""
         rows = np.flatnonzero(np.isin(self.client, clients))
         names = tuple(self.names[client] for client in clients)
-        return Cohort(self.features.take(rows), self.counts[clients], names)
+        weights = None if self.weights is None else self.weights[rows]
+        return Cohort(self.features.take(rows), self.counts[clients], names, weights)

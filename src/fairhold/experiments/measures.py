@@ -36,11 +36,11 @@ def measure(record: Record) -> dict[str, Any]:
     excluded = [client.attacker for client in result.clients if client.excluded]
     return {
         "accuracy": result.accuracy,
-        "gap": _largest_gap(result.evaluation, result.settings.metric),
+        "gap": _largest_gap(result.evaluation, result.settings.metrics),
         "evaluated_on": result.evaluated_on,
         "majority_accuracy": result.evaluation.majority_accuracy,
         "positive_rate": _positive_rate(result.evaluation),
-        "training_gap": _largest_gap(result.training, result.settings.metric),
+        "training_gap": _largest_gap(result.training, result.settings.metrics),
         "estimate": result.estimate,
         "bound": result.bound,
         "verdict": result.verdict,
@@ -86,8 +86,8 @@ def with_margin(row: Mapping[str, Any], figure: str, signed: bool = False) -> st
     return f"{mean:{'+z' if signed else 'z'}.3f}" + ("" if margin is None else f" ± {margin:.3f}")
 
 
-def _largest_gap(evaluation: Evaluation, metric: str) -> float | None:
-    gaps = [attribute.gaps[metric] for attribute in evaluation.attributes.values()]
+def _largest_gap(evaluation: Evaluation, metrics: Iterable[str]) -> float | None:
+    gaps = evaluation.gaps(metrics).values()
     return None if None in gaps else max(gap or 0.0 for gap in gaps)
 
 

@@ -77,7 +77,7 @@ class Setup:
     @cached_property
     def comparisons(self) -> list[Floats]:
         """The group rates that the chosen metric compares."""
-        return self.strata.comparisons(self.settings.metric)
+        return self.strata.comparisons(*self.settings.metrics)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Binary classifiers with flat parameters, computed for many clients at once."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from fairhold.errors import InputError
@@ -7,27 +8,31 @@ from fairhold.models.base import Model
 from fairhold.models.logistic import Logistic
 from fairhold.models.mlp import MLP
 from fairhold.plugins import find
+from fairhold.schema.definition import Schema
 
 if TYPE_CHECKING:
     from fairhold.models.torch_source import ModuleSource
 
-MODELS: dict[str, type[Logistic | MLP]] = {"logistic": Logistic, "mlp": MLP}
+MODELS: dict[str, Callable[[Schema], Model]] = {
+    "logistic": lambda schema: Logistic(schema.width, len(schema.quantities), len(schema.columns)),
+    "mlp": lambda schema: MLP(schema.width),
+}
 
 
 def build_model(
-    name: str, width: int, *, device: str = "cpu", module: "ModuleSource | None" = None
+    name: str, schema: Schema, *, device: str = "cpu", module: "ModuleSource | None" = None
 ) -> Model:
-    """The model for `width` features: `module` if one is given, or else the one that is named.
+    """The model for the schema's features: `module` if one is given, or else the one that is named.
 
     A name with a colon runs the user's code, so it must never come from a saved file.
     """
     if module is None and name in MODELS:
         if device != "cpu":
             raise InputError(f"The model {name!r} runs on the CPU. A device is for torch modules.")
-        return MODELS[name](width)
+        return MODELS[name](schema)
     source = find("model", name, MODELS) if module is None else module
     try:
         from fairhold.models.torch_module import TorchModel
     except ModuleNotFoundError as error:
         raise InputError("A torch module needs PyTorch: pip install 'fairhold[torch]'") from error
-    return TorchModel(source, width, device)
+    return TorchModel(source, schema.width, device)

@@ -4,7 +4,8 @@ import numpy as np
 
 from fairhold.arrays import Floats, Ints, inlined, kernel
 from fairhold.models.blocks import block_means, shuffled
-from fairhold.models.compiled import CompiledModel, squared_norms
+from fairhold.models.compiled import squared_norms
+from fairhold.models.linear import LinearModel
 from fairhold.objectives.binary import to_residuals
 from fairhold.schema.features import Features
 
@@ -19,11 +20,11 @@ def _logit(parameters: Floats, dense: Floats, codes: Ints, row: np.uint64) -> fl
     return total
 
 
-class Logistic(CompiledModel):
+class Logistic(LinearModel):
     """The parameters are a weight for each feature, then the intercept."""
 
-    def __init__(self, width: int) -> None:
-        self.width = width
+    def __init__(self, width: int, quantities: int = 0, columns: int = 1) -> None:
+        self.width, self.quantities, self.columns = width, quantities, columns
         self.size = width + 1
 
     def initial(self, random: np.random.Generator) -> Floats:

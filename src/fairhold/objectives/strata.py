@@ -59,10 +59,11 @@ class Attribute:
         """Groups × strata: 1 where the stratum belongs to the group."""
         return np.equal.outer(np.arange(len(self.groups)), self.group_of_stratum).astype(float)
 
-    def comparisons(self, metric: Metric) -> list[Floats]:
-        """For each rate that the metric compares, the strata that it is taken over, by group."""
+    def comparisons(self, *metrics: Metric) -> list[Floats]:
+        """For each rate that the metrics compare, the strata that it is taken over, by group."""
         labels = label_of(np.arange(len(self.group_of_stratum)))
-        return [self.members * np.isin(labels, kept) for kept in _LABELS_COMPARED[metric]]
+        compared = dict.fromkeys(kept for metric in metrics for kept in _LABELS_COMPARED[metric])
+        return [self.members * np.isin(labels, kept) for kept in compared]
 
 
 @dataclass(frozen=True)
@@ -79,9 +80,9 @@ class Strata:
         """Each stratum's label."""
         return label_of(np.arange(len(self)))
 
-    def comparisons(self, metric: Metric) -> list[Floats]:
+    def comparisons(self, *metrics: Metric) -> list[Floats]:
         """The comparisons of every attribute."""
-        return [each for attribute in self.attributes for each in attribute.comparisons(metric)]
+        return [each for attribute in self.attributes for each in attribute.comparisons(*metrics)]
 
     def describe(self, stratum: int) -> str:
         """The stratum in words, such as "Female, positive label"."""

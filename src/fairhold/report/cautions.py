@@ -32,8 +32,8 @@ def _trust(result: Result) -> Iterator[str]:
     simulated = any(client.attacker for client in result.clients)
     whose = "the honest clients'" if simulated else "all the"
     shares = ", without the population shares," if settings.population else ""
-    for name, attribute in result.training.attributes.items():
-        if (gap := attribute.gaps[settings.metric]) is not None and gap > settings.max_gap:
+    for name, gap in result.training.gaps(settings.metrics).items():
+        if gap is not None and gap > settings.max_gap:
             yield (
                 f"On {whose} training rows{shares} the gap by {name} is "
                 f"{figure(gap, settings.max_gap)}, which is over the target."

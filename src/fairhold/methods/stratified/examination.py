@@ -166,7 +166,7 @@ def _weigh_counts(
         return
     believed = believe_counts(rows, unlike, strata, tolerate)
     cells = believed[:, None] * rows
-    if settings.metric == "spd":  # the others compare rates within a label, whatever its share
+    if "spd" in settings.metrics:  # the others compare rates within a label, whatever its share
         standing.hedges = Hedges.of(cells, strata, tolerate)
     if settings.weighting != "rows":
         cells = ratio(cells, rows.sum(axis=1, keepdims=True)) * np.median(rows[usable].sum(axis=1))
