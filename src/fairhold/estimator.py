@@ -58,7 +58,7 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """
 
     method: str = _DEFAULT.method
-    metric: Metric = _DEFAULT.metric
+    metric: Metric | Sequence[Metric] = _DEFAULT.metric
     max_gap: float = _DEFAULT.max_gap
     tolerate: int | None = None
     population: str | Path | None = None

@@ -14,7 +14,7 @@ from fairhold.errors import InputError
 from fairhold.models import build_model
 from fairhold.models.base import Descent
 from fairhold.models.blocks import shuffled
-from fairhold.models.compiled import apply_sigmoid
+from fairhold.objectives.binary import to_residuals
 from fairhold.schema.features import Features
 
 OFFSETS = np.array([0, 0, 1, 8, 8, 73, 200])
@@ -193,5 +193,5 @@ def test_names_and_devices_are_checked():
 def test_the_kernels_sigmoid_equals_scipys():
     logits = np.r_[np.linspace(-60, 60, 5001), -np.inf, np.inf]
     scores = logits.copy()
-    apply_sigmoid(scores, len(scores))
+    to_residuals(scores, np.zeros(len(scores)), np.arange(len(scores)))
     np.testing.assert_allclose(scores, expit(logits), atol=1e-12, rtol=0)

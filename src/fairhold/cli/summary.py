@@ -29,9 +29,8 @@ def show_run(run: Run, directory: Path) -> None:
     say(f"On {wording.evaluated_rows(result)}", style="bold")
     show_accuracy(result.evaluation)
     for name in result.gaps:
-        say(
-            f"  Gap by {name} {_gap(result.evaluation, name, settings.metrics[0], settings.max_gap)}"
-        )
+        for metric in settings.metrics:
+            say(f"  Gap by {name} {_gap(result.evaluation, name, metric, settings.max_gap)}")
     if cost := wording.cost(result):
         say(f"  {cost}")
     say()

@@ -34,7 +34,7 @@ class LinearModel(CompiledModel):
 
     def prior(self, parameters: Floats) -> Floats:
         """The gradient of the negative log prior. The intercept has none."""
-        return np.append(parameters[:-1], 0) * self.columns / LOGIT_VARIANCE
+        return np.append(parameters[:-1] * self.columns / LOGIT_VARIANCE, 0)
 
     def curvature(self, column: Floats) -> Curvature:
         """From the Hessian's last column, Σ σ'(z)·φ(x), as if the columns were uncorrelated."""

@@ -1,8 +1,7 @@
 """Every setting of a run. The command line, TOML files and the estimator all fill this in."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Protocol
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
