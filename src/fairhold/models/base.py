@@ -66,6 +66,10 @@ class Model(ABC):
         and `seeds[b]` alone decides the order of block b's rows.
         """
 
+    def expand(self, features: Features) -> Features:
+        """The rows in the form that the model computes on. Every method takes either form."""
+        return features
+
     def measure_buffers(self, parameters: Floats, features: Features, offsets: Ints) -> Floats:
         """The buffers that each block's rows give at these parameters: blocks × buffers."""
         return np.empty((len(offsets) - 1, 0))

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairhold.arrays import Floats
-from fairhold.models.compiled import CompiledModel
+from fairhold.arrays import Floats, Ints
+from fairhold.models.blocks import block_means
+from fairhold.models.compiled import CompiledModel, squared_norms
+from fairhold.schema.features import Features
 
 LOGIT_VARIANCE = 16.0
 """The prior's variance of a row's logit, which the table's columns share equally."""
@@ -31,6 +33,21 @@ class LinearModel(CompiledModel):
     quantities: int
     columns: int
     """The columns of the table that the features are made from."""
+
+    @property
+    def typical_squared_length(self) -> float:
+        """The mean of ‖φ‖² where the schema fits the rows. It depends on none of them."""
+        return self.columns + 1.0
+
+    def squared_lengths(self, features: Features) -> Floats:
+        """Each row's ‖φ‖², with the intercept's 1."""
+        return squared_norms(self.expand(features)) + 1
+
+    def initial(self, random: np.random.Generator) -> Floats:
+        return np.zeros(self.size)
+
+    def slopes(self, parameters: Floats, features: Features, offsets: Ints) -> Floats:
+        return block_means(self.squared_lengths(features), offsets)
 
     def prior(self, parameters: Floats) -> Floats:
         """The gradient of the negative log prior. The intercept has none."""

@@ -3,11 +3,9 @@
 import numpy as np
 
 from fairhold.arrays import Floats, Ints, inlined, kernel
-from fairhold.models.blocks import block_means, shuffled
-from fairhold.models.compiled import squared_norms
+from fairhold.models.blocks import shuffled
 from fairhold.models.linear import LinearModel
 from fairhold.objectives.binary import to_residuals
-from fairhold.schema.features import Features
 
 
 @inlined
@@ -26,12 +24,6 @@ class Logistic(LinearModel):
     def __init__(self, width: int, quantities: int = 0, columns: int = 1) -> None:
         self.width, self.quantities, self.columns = width, quantities, columns
         self.size = width + 1
-
-    def initial(self, random: np.random.Generator) -> Floats:
-        return np.zeros(self.size)
-
-    def slopes(self, parameters: Floats, features: Features, offsets: Ints) -> Floats:
-        return block_means(squared_norms(features) + 1, offsets)
 
     @staticmethod
     @kernel
