@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,9 @@ from fairhold.settings import Settings
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of data sets that may not be redistributed."""
-    folder = Path(__file__).parents[2] / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip("MEPS, ACS, bank and heart are not in ../shared/data")
+    folder = Path(os.environ.get("FAIRHOLD_DATA") or Path(__file__).parents[2] / "shared" / "data")
+    if not (folder / "heart.csv.gz").is_file():
+        pytest.skip("The data sets are neither in FAIRHOLD_DATA nor in ../shared/data")
     return folder
 
 

@@ -52,7 +52,7 @@ def test_a_result_may_be_laid_out_again(run, folder):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"bound": 0.0}, "changed"), ({"version": 2}, "Upgrade"), ({"version": None}, "not a fair")],
+    [({"bound": 0.0}, "changed"), ({"version": 3}, "Upgrade"), ({"version": None}, "not a fair")],
 )
 def test_an_edited_result_is_refused(folder, change, message):
     file = folder / "result.json"

@@ -30,8 +30,8 @@ def normalise(table: Mapping[str, Any]) -> dict[str, Any]:
         raise InputError(f"The setting {twice[0]!r} is given twice, in two spellings.")
     if isinstance(values.get("options"), dict):
         values["options"] = dict(_flatten(values["options"]))
-    if isinstance(values.get("positive"), bool | int | float):
-        values["positive"] = str(values["positive"])
+    for key in values.keys() & {"positive", "favourable", "missing", "trust"}:
+        values[key] = _as_text(values[key])
     return values
 
 
@@ -55,6 +55,12 @@ def anchor(settings: Settings, folder: Path) -> Settings:
         attack=settings.attack and code(settings.attack),
         options={code(key): value for key, value in settings.options.items()},
     )
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_as_text, value))
+    return str(value) if isinstance(value, bool | int | float) else value
 
 
 def _flatten(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -60,15 +60,23 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     method: str = _DEFAULT.method
     metric: Metric | Sequence[Metric] = _DEFAULT.metric
     max_gap: float = _DEFAULT.max_gap
+    min_ratio: float | None = None
+    favourable: bool | int | float | str | None = None
+    min_group: int = _DEFAULT.min_group
+    select: float | None = None
+    cost: float = _DEFAULT.cost
     tolerate: int | None = None
     population: str | Path | None = None
-    certify: bool = False
+    reference: str | Path | None = None
+    trust: str | int | Sequence[str | int] = ()
+    certify: bool = _DEFAULT.certify
     weighting: str = _DEFAULT.weighting
     positive: bool | int | float | str | None = None
     sensitive: str | Sequence[str] = ()
     intersections: bool | None = None
     drop: str | Sequence[str] = ()
     categorical: str | Sequence[str] = ()
+    weight: str | None = None
     schema: str | Path | None = None
     client_column: str | None = None
     n_clients: int = _DEFAULT.clients
@@ -85,6 +93,7 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     options: Mapping[str, Option] | None = None
     attack: str | None = None
     attackers: int | None = None
+    protect: bool | None = None
     privacy_epsilon: float | None = None
     privacy_delta: float = _DEFAULT.privacy_delta
     random_state: int | np.random.RandomState | None = _DEFAULT.seed
@@ -92,11 +101,20 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     # Without this, metadata routing would refuse them until each was asked for by hand.
     __metadata_request__fit = {"sensitive_features": True, "clients": True}  # noqa: RUF012
 
-    def fit(self, X: Any, y: Any, *, sensitive_features: Any = None, clients: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        sensitive_features: Any = None,
+        clients: Any = None,
+    ) -> Self:
         """Train on rows `X` with two classes `y`.
 
         `sensitive_features` gives each row's group, in one column or several, and `clients` its
         client. With no `clients`, the rows are dealt to `n_clients` by a Dirichlet split.
+        `sample_weight` weighs the loss and the gaps.
         """
         features = self._features(X, reset=True)
         classes, label = _read_label(y)
@@ -106,13 +124,10 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 "Pass sensitive_features= to fit, or name columns of X in the parameter sensitive."
             )
         groups = [] if sensitive_features is None else [*as_frame(sensitive_features, "group")]
-        sites = [] if clients is None else [*as_frame(clients, "client")]
-        if len(sites) > 1:
-            raise InputError("clients must be one column, with a client for each row.")
-        if sites and self.client_column:
-            raise InputError("Give either clients= to fit or the parameter client_column.")
-        check_consistent_length(features, label, *groups, *sites)
-        frame, notes = _join(features, [label, *groups, *sites])
+        sites = self._one_column(clients, "clients", "client", "client_column")
+        weights = self._one_column(sample_weight, "sample_weight", "sample_weight", "weight")
+        check_consistent_length(features, label, *groups, *sites, *weights)
+        frame, notes = _join(features, [label, *groups, *sites, *weights])
 
         coded = [each.name for each in features if each.dtype in (pl.Categorical, pl.Enum)]
         settings = self._settings()
@@ -128,6 +143,7 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             or (self.intersections is None and not self.sensitive and len(groups) > 1),
             categorical=tuple(dict.fromkeys([*settings.categorical, *coded])),
             client_column=sites[0].name if sites else settings.client_column,
+            weight=weights[0].name if weights else settings.weight,
         )
         module = None if isinstance(self.model, str) else self.model
         run = simulate(settings, sites=sites_from_frame(frame, settings, "X"), module=module)
@@ -218,6 +234,16 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             frame = frame.rename(dict(zip(frame.columns, names, strict=True)))
         return frame
 
+    def _one_column(self, values: Any, argument: str, stem: str, parameter: str) -> list[pl.Series]:
+        """An argument of `fit` that a parameter may name a column of `X` for instead."""
+        if values is None:
+            return []
+        if getattr(self, parameter):
+            raise InputError(f"Give either {argument}= to fit or the parameter {parameter}.")
+        if len(columns := [*as_frame(values, stem)]) != 1:
+            raise InputError(f"{argument} must be one column, with a value for each row.")
+        return columns
+
     def _positive(self, classes: Array) -> int:
         if self.positive is None:
             return 1
@@ -227,6 +253,8 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _settings(self) -> Settings:
         values = self.get_params(deep=False) | {"positive": None}
+        values["trust"] = [str(name) for name in np.array(self.trust, object, ndmin=1)]
+        values["favourable"] = None if self.favourable is None else str(self.favourable)
         if not isinstance(self.model, str):
             values["model"] = TORCH
         if not isinstance(self.random_state, int | np.integer):
@@ -271,7 +299,7 @@ def _join(features: pl.DataFrame, others: list[pl.Series]) -> tuple[pl.DataFrame
     keys = [column_key(each.name) for each in others]
     if len(set(keys)) < len(keys):
         names = quoted(each.name for each in others)
-        raise InputError(f"y, sensitive_features and clients need distinct names, not {names}.")
+        raise InputError(f"The arguments of fit need distinct names, not {names}.")
     repeated = [name for name in features.columns if column_key(name) in keys]
     notes = [f"Not used as features, since fit was given them apart from X: {quoted(repeated)}."]
     return pl.DataFrame([*features.drop(repeated), *others]), notes if repeated else []

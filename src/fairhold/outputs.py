@@ -26,7 +26,7 @@ REPORT_FILE = "report.html"
 RESULT_FILE = "result.json"
 CHECKPOINT_FILE = "checkpoint"
 RUN_FILES = (MODEL_FILE, SCHEMA_FILE, REPORT_FILE, RESULT_FILE)
-RESULT_VERSION = 1
+RESULT_VERSION = 2
 
 
 def prepare_folder(directory: Path, overwrite: bool, files: Iterable[str] = RUN_FILES) -> None:

@@ -41,6 +41,8 @@ def test_adult_needs_no_file_and_the_others_say_where_theirs_goes(tmp_path, monk
         ("acs", [20, 600_507, [0.275, 0.437]]),
         ("bank", [10, 41_188, [0.240, 0.109]]),
         ("heart", [4, 920, [0.258, 0.632]]),
+        ("credit", [10, 30_000, [0.267, 0.214]]),
+        ("oulad", [13, 21_562, [0.315, 0.374]]),
     ],
 )
 def test_known_figures(shared_data, monkeypatch, name, figures):

@@ -92,6 +92,25 @@ DATASETS = {
         categorical=("cp", "restecg", "slope", "thal"),
         client_column="hospital",
     ),
+    "credit": Dataset(
+        "Defaults on credit cards in Taiwan, 2005.",
+        "Yeh and Lien (2009), https://doi.org/10.24432/C55S3H, with the label named 'default'",
+        ("credit.csv.gz", "credit.csv"),
+        label="default",
+        positive="1",
+        sensitive=("AGE=..25",),
+        categorical=("EDUCATION", "MARRIAGE"),
+    ),
+    "oulad": Dataset(
+        "Failed courses at the Open University, in 13 regions.",
+        "Kuzilek, Hlosta and Zdrahal (2017), https://doi.org/10.1038/sdata.2017.171: the rows of "
+        "studentInfo.csv whose final_result is Pass or Fail",
+        ("oulad.csv.gz", "oulad.csv"),
+        label="final_result",
+        positive="Fail",
+        sensitive=("disability",),
+        client_column="region",
+    ),
 }
 
 

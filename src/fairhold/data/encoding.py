@@ -30,13 +30,14 @@ def encode_sites(sites: Sites, schema: Schema) -> tuple[Cohort, Cohort]:
     # One sort serves both: a held-out row counts as a second set of clients'.
     clients = len(sites.names)
     owner = sites.client + clients * sites.held_out
-    both = Cohort.gather(features, owner, stratum, sites.names * 2, len(schema.strata))
-    dense, codes, end = both.features.dense, both.features.codes, both.client_offsets[clients]
-    return (
-        Cohort(
-            Features(dense[:end], codes[:end], schema.width), both.counts[:clients], sites.names
-        ),
-        Cohort(
-            Features(dense[end:], codes[end:], schema.width), both.counts[clients:], sites.names
-        ),
-    )
+    weighted = [source.weights for source in sites.sources if source.weights is not None]
+    weights = np.concatenate(weighted) if weighted else None
+    both = Cohort.gather(features, owner, stratum, sites.names * 2, len(schema.strata), weights)
+
+    def part(rows: slice, owners: slice) -> Cohort:
+        features = Features(both.features.dense[rows], both.features.codes[rows], schema.width)
+        weights = None if both.weights is None else both.weights[rows]
+        return Cohort(features, both.counts[owners], sites.names, weights)
+
+    end = both.client_offsets[clients]
+    return part(slice(end), slice(clients)), part(slice(end, None), slice(clients, None))

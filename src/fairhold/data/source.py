@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from fairhold.arrays import Ints
+from fairhold.arrays import Floats, Ints
 from fairhold.data.leaks import leaking
 from fairhold.errors import InputError
 from fairhold.schema.groups import Membership, parse_spec, read_membership
@@ -27,6 +27,7 @@ class Source:
     classes: tuple[str | None, str | None]
     membership: Membership
     notes: list[str]
+    weights: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -68,13 +69,28 @@ def examine(frame: pl.DataFrame, origin: str, settings: DataSettings) -> Source:
             f"{label.name!r} can be told almost perfectly from {quoted(leaks)} alone. "
             "If a column is not known at the time of prediction, leave it out with --drop."
         )
-    return Source(columns, features, labels, classes, membership, notes)
+    weights = read_weights(columns[settings.weight]) if settings.weight else None
+    return Source(columns, features, labels, classes, membership, notes, weights)
+
+
+def read_weights(cells: Cells) -> Floats:
+    """Each row's weight."""
+    cells.refuse_strays()
+    weights = cells.numbers()
+    if not (usable := weights >= 0).all():
+        raise cells.error(
+            f"needs a finite weight of 0 or more in every row, and row {usable.argmin() + 1} "
+            "has none."
+        )
+    if not weights.any():
+        raise cells.error("has a weight of zero in every row.")
+    return weights
 
 
 def candidate_columns(columns: Columns, settings: DataSettings) -> list[Cells]:
     """The columns that the settings neither drop nor give another use."""
     sensitive = [parse_spec(spec)[0] for spec in settings.sensitive]
-    others = (settings.label, settings.client_column, *sensitive, *settings.drop)
+    others = (settings.label, settings.client_column, settings.weight, *sensitive, *settings.drop)
     reserved = {columns.get(name) for name in others if name}
     return [cells for cells in columns if cells not in reserved]
 

@@ -17,7 +17,11 @@ from fairhold.tables.spelling import quoted
 
 def encode_features(frame: pl.DataFrame, schema: Schema) -> Features:
     """The features of rows to predict. A column that is absent or holds no numbers is refused."""
-    columns = Columns(frame)
+    return checked_features(Columns(frame), schema)
+
+
+def checked_features(columns: Columns, schema: Schema) -> Features:
+    """The same from a table's columns."""
     columns.require(schema.columns)
     for quantity in schema.quantities:
         columns[quantity.name].refuse_strays(date=quantity.date)

@@ -29,6 +29,7 @@ class DataSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     )
     drop: Annotated[tuple[str, ...], described("A column that is not a feature.")] = ()
     categorical: Annotated[tuple[str, ...], described("A column of codes, not quantities.")] = ()
+    weight: Annotated[str | None, described("The column that holds each row's weight.")] = None
     schema: Annotated[str | None, described("A declared schema, in place of an agreed one.")] = None
     encoding: Annotated[str, described("The tables' text encoding, such as cp1252.")] = "utf-8"
     client_column: Annotated[str | None, described("The column that names each row's client.")] = (

@@ -1,0 +1,38 @@
+"""Rows that the coordinator holds and trusts."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fairhold.arrays import Ints
+from fairhold.data.cohort import Cohort
+from fairhold.data.source import read_weights
+from fairhold.schema.definition import Schema
+from fairhold.schema.encoding import checked_features, strata_of
+from fairhold.schema.groups import read_membership
+from fairhold.schema.labels import read_labels
+from fairhold.tables.cells import Columns
+from fairhold.tables.files import read_table
+
+
+def read_reference(
+    path: str | Path, schema: Schema, encoding: str = "utf-8", weight: str | None = None
+) -> tuple[Cohort, bool]:
+    """The rows as a cohort of one client, and whether they are labelled.
+
+    Without labels, every row is in its combination's stratum of label 0. With them, a row that has
+    none is left out. The rows are weighted if the table has the column `weight`.
+    """
+    columns = Columns(read_table(path, encoding), Path(path).name)
+    labels: Ints = np.zeros(columns.frame.height, np.int8)
+    label = columns.get(schema.label)
+    labelled = label is not None and bool(label.distinct.values)
+    if labelled:
+        labels = read_labels(columns[schema.label], schema.positive)
+    membership = read_membership(columns, schema.sensitive)
+    stratum = strata_of(membership, labels, schema, columns.origin)
+    rows = np.flatnonzero(stratum >= 0)
+    features = checked_features(columns, schema).take(rows)
+    weights = read_weights(columns[weight])[rows] if weight and columns.get(weight) else None
+    client, strata = np.zeros_like(rows), len(schema.strata)
+    return Cohort.gather(features, client, stratum[rows], ("reference",), strata, weights), labelled
