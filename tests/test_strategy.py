@@ -12,7 +12,7 @@ from flwr.supercore.task_identity import TaskIdentity
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fairhold.aggregators import RULES
-from fairhold.errors import InputError
+from fairhold.errors import InputError, RunError
 from fairhold.strategy import RobustStrategy
 
 ZEROS = {"w": np.zeros(2, np.float32)}
@@ -95,11 +95,42 @@ def test_every_rule_withstands_sybils_whatever_the_order_of_replies(rule):
     assert_array_equal(first, second)
 
 
-def test_a_round_with_no_examples_is_skipped():
-    strategy = RobustStrategy("mean", f=0, weighted=True)
-    assert_array_equal(run(strategy, [adds([1, 2], 0), adds([3, 4], 0)])["w"], [0, 0])
-    assert "0 replies are usable" in strategy.reports[1].skipped
-    assert strategy.reports[1].refused == {10: "it used no examples", 11: "it used no examples"}
+@pytest.mark.parametrize(
+    ("node", "reason"),
+    [
+        (adds([1, 2], 0), "it used no examples"),
+        (sends(w=np.zeros(3, np.float32)), r"its array 'w' is float32 \(3,\)"),
+        (lambda model: Error(1, "out of memory"), "it failed: 'out of memory'"),
+        (lambda model: None, "it did not answer"),
+    ],
+)
+def test_a_round_that_refuses_everyone_is_an_error(node, reason):
+    strategy = RobustStrategy("median", f=1)
+    with pytest.raises(
+        RunError, match=f"Round 1 got no usable reply. For 3 of the nodes, {reason}"
+    ):
+        run(strategy, [node] * 3)
+    assert list(strategy.reports[1].refused) == [10, 11, 12]
+
+
+def test_a_round_that_trains_nobody_by_choice_is_no_error():
+    strategy = RobustStrategy("median", f=1, fraction_train=0.0)
+    assert_array_equal(run(strategy, [adds(1)] * 3)["w"], [0, 0])
+
+
+@pytest.mark.parametrize(
+    ("held", "sent"), [("f8", "f4"), ("f4", "f8"), ("f4", "f2"), ("f2", "f8"), ("f8", ">f8")]
+)
+def test_replies_in_another_precision_train_and_the_model_keeps_its_own(held, sent):
+    def node(change):
+        return lambda model: content({k: (v + change).astype(sent) for k, v in model.items()})
+
+    strategy = RobustStrategy("median", f=1)
+    model = {"w": np.zeros(2, held), "running_var": np.ones(2, held)}
+    result = run(strategy, [node(1), node(2), node(9)], model, rounds=2)
+    assert_array_equal(list(result.values()), [[4, 4], [5, 5]])
+    assert {array.dtype for array in result.values()} == {np.dtype(held)}
+    assert not strategy.reports[2].refused
 
 
 @pytest.mark.parametrize(
@@ -107,6 +138,7 @@ def test_a_round_with_no_examples_is_skipped():
     [
         (adds(np.nan), "'w' is not finite"),
         (adds([0, -np.inf]), "'w' is not finite"),
+        (sends(w=np.full(2, 1e60)), "'w' is not finite"),
         (sends(w=np.zeros(3, np.float32)), "float32 (3,), not float32 (2,)"),
         (sends(w=np.zeros(2, np.int64)), "int64 (2,), not float32"),
         (sends(w=np.array(["a", "b"])), "not float32"),

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from fairhold import aggregators
-from fairhold.aggregators.core.chain import Stage
+from fairhold.aggregators.core.chain import RuleSource
+from fairhold.aggregators.core.matrix import LARGEST
 from fairhold.aggregators.core.rule import tolerable, whole
-from fairhold.aggregators.core.updates import LARGEST
 from fairhold.aggregators.core.weights import capped
 from fairhold.arrays import Floats, generator
-from fairhold.errors import InputError
+from fairhold.errors import InputError, RunError
 
 try:
     from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
@@ -56,7 +56,7 @@ class RobustStrategy(FedAvg):
 
     def __init__(
         self,
-        rule: Stage = "multi-krum",
+        rule: RuleSource = "multi-krum",
         *,
         f: int,
         options: Mapping[str, Any] | None = None,
@@ -111,6 +111,13 @@ class RobustStrategy(FedAvg):
         report.refused |= dict.fromkeys(
             sorted(self._asked - accepted.keys() - report.refused.keys()), "it did not answer"
         )
+        _log_refusals(report.refused)
+        if report.refused and not accepted:
+            reasons = Counter(report.refused.values()).most_common(3)
+            raise RunError(
+                f"Round {server_round} got no usable reply. "
+                + " ".join(f"For {count} of the nodes, {reason}." for reason, count in reasons)
+            )
         arrays = self._model.record
         f = tolerable(self.chain.least_clients, self.f, len(accepted), malformed)
         if len(accepted) < (least := self.chain.least_clients(f)):
@@ -120,7 +127,6 @@ class RobustStrategy(FedAvg):
                 arrays, report.influence = self._step(server_round, accepted, f)
             except _Malformed as fault:
                 report.skipped = f"the new model is not usable: {fault}"
-        _log_refusals(report.refused)
         if report.skipped:
             log(WARNING, "Round %d leaves the model as it was: %s.", server_round, report.skipped)
         return arrays, self._metrics(accepted, self.train_metrics_aggr_fn)
@@ -245,14 +251,17 @@ class _Model:
         for name, own in self.arrays.items():
             try:
                 array = record[name].numpy()
-                found = (array.shape, array.dtype)
+                shape, dtype = array.shape, array.dtype
             except Exception:  # NumPy's parser fails in many ways on arbitrary bytes
                 raise _Malformed(f"its array {name!r} cannot be read") from None
-            if found != (own.shape, own.dtype):
+            if shape != own.shape or not (
+                dtype == own.dtype or dtype.kind == own.dtype.kind == "f"
+            ):
                 raise _Malformed(
-                    f"its array {name!r} is {array.dtype!s:.40} {array.shape}, "
-                    f"not {own.dtype} {own.shape}"
+                    f"its array {name!r} is {dtype!s:.40} {shape}, not {own.dtype} {own.shape}"
                 )
+            with np.errstate(over="ignore"):  # a wider float must fit the model's
+                array = array.astype(own.dtype, copy=False)
             if not _finite(array):
                 raise _Malformed(f"its array {name!r} is not finite")
             if _matches(name, VARIANCES) and (array < 0).any():

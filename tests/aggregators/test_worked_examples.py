@@ -10,7 +10,7 @@ from scipy.spatial.distance import pdist
 from scipy.stats import trim_mean
 
 from fairhold import aggregators
-from fairhold.aggregators.core.updates import Updates
+from fairhold.aggregators.core.matrix import Matrix
 from fairhold.aggregators.krum import krum_scores
 
 X = np.array([[0, 0], [1, 0], [0, 2], [3, 3], [10, -10]])
@@ -55,7 +55,7 @@ def test_example(name, options, expected):
 
 
 def test_krum_scores():
-    assert_array_equal(krum_scores(Updates(X).square_distances(), 1), [5, 6, 9, 23, 381])
+    assert_array_equal(krum_scores(Matrix(X).square_distances(), 1), [5, 6, 9, 23, 381])
 
 
 def test_krum_and_trimming_on_a_line():

@@ -154,6 +154,29 @@ def test_a_module_that_will_not_do_is_refused_with_the_cause(module, message):
         build(module)
 
 
+class Scaled(nn.Linear):
+    def forward(self, x):
+        return 1.01 * super().forward(x)
+
+
+@pytest.mark.parametrize(
+    ("module", "expected"),
+    [
+        (nn.Linear(WIDTH, 1), True),
+        (nn.Linear(WIDTH, 2).double(), True),
+        (nn.Linear(WIDTH, 1).bfloat16(), True),
+        (nn.Sequential(nn.Linear(WIDTH, 1), nn.BatchNorm1d(1)), True),
+        (Network(WIDTH), True),
+        (nn.Linear(WIDTH, 1, bias=False), False),
+        (Scaled(WIDTH, 1), False),
+        (nn.Sequential(nn.Linear(WIDTH, 1), nn.Hardtanh(-10, 10)), False),
+        (nn.Sequential(nn.Linear(WIDTH, 3), nn.Linear(3, 1).requires_grad_(False)), False),
+    ],
+)
+def test_it_knows_whether_its_last_parameter_is_an_intercept(module, expected):
+    assert build(module).has_intercept is expected
+
+
 @pytest.mark.parametrize("device", ["cuda:99", "abacus"])
 def test_a_missing_device_is_refused(device):
     with pytest.raises(InputError, match=f"The device '{device}' cannot be used"):

@@ -3,12 +3,12 @@
 import numpy as np
 
 from fairhold.aggregators.core.geometry import clip_factors
+from fairhold.aggregators.core.matrix import Blend, Matrix
 from fairhold.aggregators.core.rule import rule
-from fairhold.aggregators.core.updates import Blend, Updates
 
 
 @rule("arc", mixes=True)
-def arc(updates: Updates, f: int) -> Blend:
+def arc(updates: Matrix, f: int) -> Blend:
     """Clip the k = ⌊2f(n − f) / n⌋ longest updates to the norm of the next longest.
 
     Needs n > 2f. The paper follows it with NNM, and then a rule.

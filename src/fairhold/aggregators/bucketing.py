@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from fairhold.aggregators.core.matrix import Blend, Matrix
 from fairhold.aggregators.core.rule import rule, whole
-from fairhold.aggregators.core.updates import Blend, Updates
 from fairhold.arrays import generator
 
 SIZE = 2
 
 
 @rule("bucketing", least_clients=lambda f: 1, mixes=True)
-def bucketing(updates: Updates, *, size: int = SIZE, seed: int | None = 0) -> Blend:
+def bucketing(updates: Matrix, *, size: int = SIZE, seed: int | None = 0) -> Blend:
     """Shuffle the updates, cut them into ⌈n / size⌉ runs, and return the mean of each run.
 
     The rule that follows keeps the same f, so its precondition must hold for the number of runs.

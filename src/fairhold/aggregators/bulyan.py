@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from fairhold.aggregators.core.matrix import Blend, Matrix
 from fairhold.aggregators.core.rule import rule
-from fairhold.aggregators.core.updates import Blend, Updates
 from fairhold.aggregators.krum import krum_scores
 
 
 @rule("bulyan", least_clients=lambda f: 4 * f + 3)
-def bulyan(updates: Updates, f: int, *, rescore: bool = True) -> Blend:
+def bulyan(updates: Matrix, f: int, *, rescore: bool = True) -> Blend:
     """Take Krum's choice out of the pool n − 2f times. Then, in each coordinate, average the
     n − 4f chosen values that are nearest to their median.
 

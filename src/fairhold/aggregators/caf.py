@@ -3,13 +3,13 @@
 import numpy as np
 
 from fairhold.aggregators.core.geometry import principal_axis
+from fairhold.aggregators.core.matrix import Blend, Matrix
 from fairhold.aggregators.core.rule import rule
-from fairhold.aggregators.core.updates import Blend, Updates
 from fairhold.arrays import Floats, kernel
 
 
 @rule("caf")
-def caf(updates: Updates, f: int) -> Blend:
+def caf(updates: Matrix, f: int) -> Blend:
     """Start with weights cᵢ = 1. While Σcᵢ > n − 2f, set cᵢ ← cᵢ(1 − τᵢ / max τ), where τᵢ is the
     squared offset of xᵢ from the weighted mean along the top eigenvector of the covariance.
     Return the weighted mean at which the top eigenvalue was least.

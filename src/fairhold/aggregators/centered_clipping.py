@@ -4,13 +4,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fairhold.aggregators.core.geometry import clip_factors, median_of
+from fairhold.aggregators.core.matrix import Blend, Matrix
 from fairhold.aggregators.core.rule import positive, rule, whole
-from fairhold.aggregators.core.updates import Blend, Updates
 
 
 @rule("centered-clipping")
 def centered_clipping(
-    updates: Updates,
+    updates: Matrix,
     *,
     radius: float | None = None,
     steps: int = 3,

@@ -3,14 +3,14 @@
 import numpy as np
 
 from fairhold.aggregators.core.geometry import lowest, principal_axis
+from fairhold.aggregators.core.matrix import Blend, Matrix
 from fairhold.aggregators.core.rule import positive, rule, whole
-from fairhold.aggregators.core.updates import Blend, Updates
 from fairhold.arrays import generator, ratio
 
 
 @rule("dnc")
 def dnc(
-    updates: Updates,
+    updates: Matrix,
     f: int,
     *,
     coordinates: int = 10_000,
@@ -31,7 +31,7 @@ def dnc(
     random, kept = generator(whole("seed", seed, 0), "dnc"), np.arange(n)
     for _ in range(whole("repeats", repeats, 1)):
         columns = np.sort(random.choice(d, size, replace=False))
-        sample = Updates(updates.values[np.ix_(updates.rows, columns)])
+        sample = Matrix(updates.values[np.ix_(updates.rows, columns)])
         sample.screen()
         _, scores = principal_axis(sample.square_distances(), sample.shares(None), sample.rows)
         kept = np.intersect1d(kept, lowest(scores, keep))

@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fairhold.aggregators.core.matrix import Blend, Matrix
 from fairhold.aggregators.core.rule import rule
-from fairhold.aggregators.core.updates import Blend, Updates
 from fairhold.arrays import ratio
 
 
 @rule("fltrust", least_clients=lambda f: 1)
-def fltrust(updates: Updates, *, reference: ArrayLike) -> Blend:
+def fltrust(updates: Matrix, *, reference: ArrayLike) -> Blend:
     """Σ tᵢ·(‖r‖ / ‖xᵢ‖)·xᵢ / Σtᵢ, with trust tᵢ = max(0, cos(xᵢ, r)).
 
     The `reference` r is the server's own update, from data that it trusts. Any number of clients

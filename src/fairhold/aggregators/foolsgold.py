@@ -3,15 +3,15 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fairhold.aggregators.core.matrix import Blend, Matrix
 from fairhold.aggregators.core.rule import positive, rule
-from fairhold.aggregators.core.updates import Blend, Updates
 from fairhold.arrays import Floats, ratio
 from fairhold.errors import InputError
 
 
 @rule("foolsgold", least_clients=lambda f: 1)
 def foolsgold(
-    updates: Updates, *, history: ArrayLike | None = None, confidence: float = 1.0
+    updates: Matrix, *, history: ArrayLike | None = None, confidence: float = 1.0
 ) -> Blend:
     """A mean that gives little weight to clients whose updates keep pointing the same way.
 
@@ -37,8 +37,8 @@ def foolsgold(
     return updates.combine(ratio(weights, weights.sum()))
 
 
-def _histories(updates: Updates, history: ArrayLike) -> Updates:
-    past = Updates(history)
+def _histories(updates: Matrix, history: ArrayLike) -> Matrix:
+    past = Matrix(history)
     past.screen()
     if len(past.values) != len(updates.values) or not np.isin(updates.rows, past.rows).all():
         raise InputError("`history` must have one finite row for each update.")
@@ -46,7 +46,7 @@ def _histories(updates: Updates, history: ArrayLike) -> Updates:
     return past
 
 
-def _cosines(updates: Updates) -> Floats:
+def _cosines(updates: Matrix) -> Floats:
     cosines = np.zeros((len(updates), len(updates)))
     for _, directions in updates.directions(updates.norms()):
         cosines += directions @ directions.T

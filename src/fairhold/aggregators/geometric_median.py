@@ -4,15 +4,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fairhold.aggregators.core.geometry import median_of
+from fairhold.aggregators.core.matrix import Blend, Matrix
 from fairhold.aggregators.core.rule import positive, rule, whole
-from fairhold.aggregators.core.updates import Blend, Updates
 
 TOLERANCE = 1e-5
 
 
 @rule("rfa")
 def geometric_median(
-    updates: Updates,
+    updates: Matrix,
     *,
     weights: ArrayLike | None = None,
     steps: int = 100,

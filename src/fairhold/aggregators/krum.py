@@ -3,8 +3,8 @@
 import numpy as np
 
 from fairhold.aggregators.core.geometry import lowest
+from fairhold.aggregators.core.matrix import Blend, Matrix
 from fairhold.aggregators.core.rule import rule
-from fairhold.aggregators.core.updates import Blend, Updates
 from fairhold.arrays import Floats
 
 
@@ -16,7 +16,7 @@ def krum_scores(squares: Floats, f: int) -> Floats:
 
 
 @rule("krum", least_clients=lambda f: 2 * f + 2)
-def krum(updates: Updates, f: int) -> Blend:
+def krum(updates: Matrix, f: int) -> Blend:
     """The update with the lowest sum of squared distances to its n − f − 2 nearest others.
 
     The paper's guarantee needs n ≥ 2f + 3. We accept 2f + 2, so that four clients can tolerate

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fairhold.aggregators.core.matrix import Blend, Matrix
 from fairhold.aggregators.core.rule import rule
-from fairhold.aggregators.core.updates import Blend, Updates
 from fairhold.arrays import Bools, Floats, Ints, kernel
 from fairhold.errors import InputError
 
@@ -19,7 +19,7 @@ def _check_cost(n: int, f: int) -> None:
 
 
 @rule("mda", check_cost=_check_cost)
-def mda(updates: Updates, f: int) -> Blend:
+def mda(updates: Matrix, f: int) -> Blend:
     """The mean of the n − f updates whose largest distance from one another is least.
 
     Needs n > 2f, and f ≤ 24. The search is exact, and tries at most 2^f sets rather than all.

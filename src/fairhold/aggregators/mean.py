@@ -2,11 +2,11 @@
 
 from numpy.typing import ArrayLike
 
+from fairhold.aggregators.core.matrix import Blend, Matrix
 from fairhold.aggregators.core.rule import rule
-from fairhold.aggregators.core.updates import Blend, Updates
 
 
 @rule("mean", least_clients=lambda f: 1)
-def mean(updates: Updates, *, weights: ArrayLike | None = None) -> Blend:
+def mean(updates: Matrix, *, weights: ArrayLike | None = None) -> Blend:
     """Σ pᵢxᵢ, with p the normalised weights. One Byzantine client can move it anywhere."""
     return updates.mean(weights=weights)

@@ -1,13 +1,13 @@
 """MoNNA's nearest-neighbour averaging (Farhadkhani et al. 2023)."""
 
 from fairhold.aggregators.core.geometry import lowest
+from fairhold.aggregators.core.matrix import Blend, Matrix
 from fairhold.aggregators.core.rule import rule, whole
-from fairhold.aggregators.core.updates import Blend, Updates
 from fairhold.errors import InputError
 
 
 @rule("monna")
-def monna(updates: Updates, f: int, *, own: int = 0) -> Blend:
+def monna(updates: Matrix, f: int, *, own: int = 0) -> Blend:
     """The mean of the n − f updates nearest to the one in row `own`, itself included.
 
     Needs n > 2f, and that client must be honest: in the paper, each peer runs this for itself.

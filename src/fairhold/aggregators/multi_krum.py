@@ -3,14 +3,14 @@
 from numpy.typing import ArrayLike
 
 from fairhold.aggregators.core.geometry import lowest
+from fairhold.aggregators.core.matrix import Blend, Matrix
 from fairhold.aggregators.core.rule import rule, whole
-from fairhold.aggregators.core.updates import Blend, Updates
 from fairhold.aggregators.krum import krum, krum_scores
 
 
 @rule("multi-krum", least_clients=krum.least_clients)
 def multi_krum(
-    updates: Updates, f: int, *, keep: int | None = None, weights: ArrayLike | None = None
+    updates: Matrix, f: int, *, keep: int | None = None, weights: ArrayLike | None = None
 ) -> Blend:
     """The mean of the `keep` updates with the lowest Krum scores, n − f by default.
 

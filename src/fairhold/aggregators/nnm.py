@@ -3,12 +3,12 @@
 import numpy as np
 
 from fairhold.aggregators.core.geometry import lowest
+from fairhold.aggregators.core.matrix import Blend, Matrix
 from fairhold.aggregators.core.rule import rule
-from fairhold.aggregators.core.updates import Blend, Updates
 
 
 @rule("nnm", mixes=True)
-def nnm(updates: Updates, f: int) -> Blend:
+def nnm(updates: Matrix, f: int) -> Blend:
     """Replace each update by the mean of its n − f nearest, itself included. Needs n > 2f."""
     n = len(updates)
     mixing = np.zeros((n, n))

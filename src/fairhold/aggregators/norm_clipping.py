@@ -3,13 +3,13 @@
 from numpy.typing import ArrayLike
 
 from fairhold.aggregators.core.geometry import clip_factors, median_of
+from fairhold.aggregators.core.matrix import Blend, Matrix
 from fairhold.aggregators.core.rule import positive, rule
-from fairhold.aggregators.core.updates import Blend, Updates
 
 
 @rule("ndc")
 def norm_clipping(
-    updates: Updates, *, radius: float | None = None, weights: ArrayLike | None = None
+    updates: Matrix, *, radius: float | None = None, weights: ArrayLike | None = None
 ) -> Blend:
     """Σ pᵢ·xᵢ / max(1, ‖xᵢ‖ / radius). Attackers move it by at most their weight times the radius.
 

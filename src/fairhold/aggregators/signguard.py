@@ -3,14 +3,14 @@
 import numpy as np
 
 from fairhold.aggregators.core.geometry import clip_factors, median_of
+from fairhold.aggregators.core.matrix import Blend, Matrix
 from fairhold.aggregators.core.rule import positive, rule, whole
-from fairhold.aggregators.core.updates import Blend, Updates
 from fairhold.arrays import Bools, Floats, generator, ratio
 
 
 @rule("signguard")
 def signguard(
-    updates: Updates,
+    updates: Matrix,
     *,
     shortest: float = 0.1,
     longest: float = 3.0,

@@ -6,8 +6,8 @@ from math import comb
 import numpy as np
 
 from fairhold.aggregators.core.geometry import principal_axis
+from fairhold.aggregators.core.matrix import Blend, Matrix
 from fairhold.aggregators.core.rule import rule
-from fairhold.aggregators.core.updates import Blend, Updates
 from fairhold.errors import InputError
 
 MOST_WORK = 50_000_000
@@ -22,7 +22,7 @@ def _check_cost(n: int, f: int) -> None:
 
 
 @rule("smea", check_cost=_check_cost)
-def smea(updates: Updates, f: int) -> Blend:
+def smea(updates: Matrix, f: int) -> Blend:
     """The mean of the n − f updates whose covariance has the least top eigenvalue.
 
     Needs n > 2f. Every set is tried, so C(n, f)·n² may be at most 5e7: 25 clients with f = 5,

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from fairhold.arrays import Floats, Ints, inlined, kernel
+from fairhold.lanes import aligned, load, store, total, where_positive
 from fairhold.models.blocks import block_means, shuffled
 from fairhold.models.compiled import CompiledModel, squared_norms
-from fairhold.models.lanes import aligned, load, store, total, where_positive
 from fairhold.objectives.binary import to_residuals
 from fairhold.schema.features import Features
 

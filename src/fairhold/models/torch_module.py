@@ -32,10 +32,12 @@ from fairhold.models.torch_source import (
     reseed,
     seeded,
 )
+from fairhold.objectives.torch_loss import residuals
 from fairhold.schema.features import Features
 
 SLOPE_ROWS = 8
 """How many of a block's rows estimate its slope. Each costs a backward pass."""
+_TRIAL_ROWS = 8
 _LAYOUT = ".layout"
 
 
@@ -61,6 +63,8 @@ class TorchModel(Model):
         self._given = _flatten(_trainable(module))
         self.size = len(self._given)
         self.buffers = _flatten(self._buffers())
+        self.has_intercept = self._ends_in_intercept()
+        """Whether adding 1 to the last parameter adds 1 to every logit."""
 
     def initial(self, random: np.random.Generator) -> Floats:
         """A module's own weights, or those that its function draws."""
@@ -185,6 +189,25 @@ class TorchModel(Model):
         model._counters = {name: tensors.get(name, kept) for name, kept in self._counters.items()}
         return model
 
+    def _ends_in_intercept(self) -> bool:
+        """Tried on random rows and parameters, since a module may start from zeros."""
+        random = np.random.default_rng(0)
+        rows = random.normal(size=(_TRIAL_ROWS, self.width)).astype(np.float32)
+        features = Features(rows, np.empty((len(rows), 0), np.int32), self.width)
+        parameters = self._given + random.normal(0, 0.02, self.size)
+        with self._loaded(parameters), torch.no_grad():
+            inputs, last = self._inputs(features, slice(None)), _trainable(self._module)[-1]
+            before = _flatten([self._forward(inputs)])
+            rounding = max(8 * torch.finfo(last.dtype).eps, 1e-6)
+            for shift in (1.0, -32.0, 32.0):  # far enough to meet a clamp or a ReLU
+                moved = parameters[-last.numel() :].copy()
+                moved[-1] += shift
+                _fill([last], moved)
+                error = abs(_flatten([self._forward(inputs)]) - before - shift)
+                if not (error <= rounding * (abs(before) + abs(shift))).all():
+                    return False
+        return True
+
     def _batches(
         self, features: Features, labels: Floats, weights: Floats, rows: Ints, descent: Descent
     ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
@@ -202,14 +225,14 @@ class TorchModel(Model):
         batches: Iterator[tuple[Tensor, Tensor, Tensor]],
         descent: Descent,
     ) -> None:
-        # The loss's slope in z is σ(z) - y. Passing it back with the step size folded in
+        # Passing back the loss's derivative in z, with the step size folded in,
         # spares a loss, its graph and an optimiser, which cost more than a small network.
         for inputs, labels, rates in batches:
             alone = inputs.shape[0] == 1
             for norm in self._batch_norms() if alone else ():
                 norm.eval()  # one row has no variance
             logits = self._forward(inputs)
-            steps = _backward(logits, trainable, logits.detach().sigmoid().sub_(labels).mul_(rates))
+            steps = _backward(logits, trainable, residuals(logits, labels).mul_(rates))
             torch._foreach_add_(values, steps)
             if alone:
                 self._module.train()

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fairhold.aggregators.core.hardware import aligned
 from fairhold.arrays import Bools, Floats, Ints, kernel
+from fairhold.lanes import aligned
 
 BLOCK = 2048
 PAIR_BLOCK = 1024
@@ -72,7 +72,7 @@ def pairwise_squares(values: Floats, rows: Ints) -> Floats:
     padded = (n + 3) // 4 * 4
     squares = np.zeros((padded, padded))
     stride = (min(d, PAIR_BLOCK) + 15) // 16 * 16 + 16  # keeps rows on different cache sets
-    block = aligned(padded * stride, values).reshape(padded, stride)
+    block = aligned(padded * stride, values.dtype).reshape(padded, stride)
     for start in range(0, d, PAIR_BLOCK):
         width = min(PAIR_BLOCK, d - start)
         for i in range(n):

@@ -9,7 +9,7 @@ from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fairhold.aggregators.core.updates import Blend, NeedsScreening, Updates
+from fairhold.aggregators.core.matrix import Blend, Matrix, NeedsScreening
 from fairhold.arrays import Floats, Ints, ratio
 from fairhold.errors import InputError
 
@@ -38,7 +38,7 @@ class Rule(Generic[Options]):
 
     def __init__(
         self,
-        body: Callable[Concatenate[Updates, Options], Blend],
+        body: Callable[Concatenate[Matrix, Options], Blend],
         name: str,
         least_clients: Callable[[int], int] = honest_majority,
         mixes: bool = False,
@@ -62,7 +62,7 @@ class Rule(Generic[Options]):
 
     def __call__(self, updates: ArrayLike, *args: Options.args, **kwargs: Options.kwargs) -> Floats:
         """The aggregate of the finite rows of `updates`."""
-        rows = Updates(updates)
+        rows = Matrix(updates)
         try:
             return self._run(rows, args, kwargs).result
         except NeedsScreening:
@@ -71,7 +71,7 @@ class Rule(Generic[Options]):
 
     def explain(self, updates: ArrayLike, *args: Options.args, **kwargs: Options.kwargs) -> Outcome:
         """The same aggregate, with each client's influence and the rows that were dropped."""
-        rows = Updates(updates)
+        rows = Matrix(updates)
         rows.screen()
         result, factors = self._run(rows, args, kwargs)
         missing = np.ones(len(rows.values), bool)
@@ -90,7 +90,7 @@ class Rule(Generic[Options]):
         if self._check_cost:
             self._check_cost(n, f)
 
-    def _run(self, updates: Updates, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Blend:
+    def _run(self, updates: Matrix, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Blend:
         sent, left = len(updates.values), len(updates)
         if not left:
             raise InputError(f"None of the {sent} updates is finite.")
@@ -114,8 +114,8 @@ def rule(
     least_clients: Callable[[int], int] = honest_majority,
     mixes: bool = False,
     check_cost: Callable[[int, int], None] | None = None,
-) -> Callable[[Callable[Concatenate[Updates, Options], Blend]], Rule[Options]]:
-    """Make a rule of a function of `Updates`. If it takes `f`, that is its second argument."""
+) -> Callable[[Callable[Concatenate[Matrix, Options], Blend]], Rule[Options]]:
+    """Make a rule of a function of `Matrix`. If it takes `f`, that is its second argument."""
     return lambda body: Rule(body, name, least_clients, mixes, check_cost)
 
 

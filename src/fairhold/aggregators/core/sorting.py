@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from fairhold.aggregators.core.hardware import CACHE_LINE, aligned, exchanger, prefetch
 from fairhold.aggregators.core.networks import merging_network, pruned, sorting_network
 from fairhold.arrays import Floats, Ints, kernel
+from fairhold.lanes import CACHE_LINE, aligned, exchanger, prefetch
 
 LANES = 64
 GROUP = 4
@@ -52,9 +52,9 @@ def central_means(
     """
     n, d = len(rows), values.shape[1]
     padded = (n + GROUP - 1) // GROUP * GROUP
-    tile = aligned(padded * LANES, values).reshape(padded, LANES)
+    tile = aligned(padded * LANES, values.dtype).reshape(padded, LANES)
     tile[n:] = np.inf  # stays where it is
-    work = aligned(3 * LANES, values).reshape(3, LANES)
+    work = aligned(3 * LANES, values.dtype).reshape(3, LANES)
     bound, fits = values.dtype.type(limit), True
     lowest = 0 if by_distance else (n - keep) // 2
     chosen = tile[lowest : lowest + keep]

@@ -1,12 +1,12 @@
-"""Short vectors that Numba keeps in SIMD registers.
+"""What kernels need of the processor and Numba does not offer: SIMD vectors, alignment, prefetch.
 
 Numba passes every small array through memory, which makes a layer of 64 units ten times slower
-than it need be. These are LLVM's own vectors, which it splits to fit any processor. They exist
+than it need be. `Lanes` are LLVM's own vectors, which it splits to fit any processor. They exist
 only inside kernels, and nothing here checks bounds.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,11 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
+from numpy.typing import DTypeLike
 
 from fairhold.arrays import Floats, kernel
 
+CACHE_LINE = 64
 _typed: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic(prefer_literal=True)
 
 
@@ -36,14 +38,15 @@ class _Layout(models.PrimitiveModel):  # type: ignore[misc]
 
 
 @kernel
-def aligned(size: int, dtype: type[np.floating[Any]]) -> Floats:
+def aligned(size: int, dtype: DTypeLike) -> Floats:
     """Zeros that start on a cache line: a load that straddles two takes twice as long."""
-    padded = np.zeros(size + 16, dtype)
-    skip = -np.int64(padded.ctypes.data) % 64 // padded.itemsize
+    padded = np.zeros(size + CACHE_LINE, dtype)
+    skip = -np.int64(padded.ctypes.data) % CACHE_LINE // padded.itemsize
     return padded[skip : skip + size]
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, lanes: Lanes) -> Any:
+    """Of the `args[1]`-th run of lanes in the array `args[0]`."""
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     index = context.cast(builder, args[1], signature.args[1], types.intp)
     vector = context.get_value_type(lanes)
@@ -70,6 +73,54 @@ def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
         builder.store(args[2], _address(context, builder, signature, args, lanes), align=4)
 
     return types.void(array, index, Lanes(array.dtype, lanes.count)), build
+
+
+@_typed
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start to fetch the element at a flat index into the cache. Past the end it does nothing."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args, Lanes(array.dtype, 1))
+        flag = cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, flag(0), flag(2), flag(1)])  # read, to L2, as data
+
+    return types.void(array, types.intp), build
+
+
+def exchanger(exchanges: Sequence[tuple[int, int]], group: int, count: int) -> Callable[..., None]:
+    """Compile a small sorting network that runs in registers, on every lane at once.
+
+    The result is called as `(tile, low, high)`. The tile has rows of `count` values. The network's
+    inputs are the `group` rows from row `low`, then those from row `high`.
+    """
+
+    @_typed
+    def run(typing: Any, tile: Any, low: Any, high: Any) -> Any:
+        line = Lanes(tile.dtype, CACHE_LINE * 8 // tile.dtype.bitwidth)
+        lines = count // line.count
+
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            index = args[1].type
+            firsts = [(args[0], builder.mul(row, index(lines))) for row in args[1:]]
+            starts = [_address(context, builder, signature, first, line) for first in firsts]
+            for part in range(lines):
+                places = {
+                    wire: builder.gep(starts[wire // group], [index(wire % group * lines + part)])
+                    for wire in sorted({wire for pair in exchanges for wire in pair})
+                }
+                wires = {wire: builder.load(place, align=4) for wire, place in places.items()}
+                for i, j in exchanges:
+                    a, b = wires[i], wires[j]
+                    wires[i] = builder.select(builder.fcmp_ordered("<", a, b), a, b)
+                    wires[j] = builder.select(builder.fcmp_ordered(">", a, b), a, b)
+                for wire, place in places.items():
+                    builder.store(wires[wire], place, align=4)
+
+        return types.void(tile, types.intp, types.intp), build
+
+    return run
 
 
 @_typed

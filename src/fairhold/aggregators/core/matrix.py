@@ -26,7 +26,7 @@ class NeedsScreening(Exception):
     """A pass met a value that may not be finite. The rule is run again on the screened rows."""
 
 
-class Updates:
+class Matrix:
     """The `rows` of `values` that a rule may use.
 
     Screening costs a pass, so it is put off: every operation notices a value that is not finite
