@@ -13,7 +13,7 @@ from fairhold.cli.terminal import compile_notice, progress_bar, say
 from fairhold.errors import InputError, RunError
 from fairhold.settings import Settings
 
-_SIMULATION_ONLY = ("data", "client_column", "clients", "alpha", "encoding", "attack", "attackers")
+_SIMULATION_ONLY = ("data", "client_column", "clients", "alpha", "attack", "attackers")
 _PROPOSED = (
     *("label", "positive", "sensitive", "drop", "categorical", "holdout", "seed"),
     *("privacy_epsilon", "privacy_delta"),

@@ -95,7 +95,7 @@ def join(
 @bundle_folder
 @click.option("--json", "in_full", is_flag=True, help="Every value, as a line of JSON a message.")
 def log(folder: Path, in_full: bool) -> None:
-    """Show what this site has sent."""
+    """Show what this site was asked, and what it sent."""
     import json
 
     import msgspec
@@ -112,6 +112,7 @@ def log(folder: Path, in_full: bool) -> None:
                 "time": entry.time,
                 "task": entry.task,
                 "settings": entry.settings,
+                "asked": entry.request,
                 "sent": reply,
             }
             click.echo(json.dumps(msgspec.to_builtins(line, enc_hook=lambda array: array.tolist())))

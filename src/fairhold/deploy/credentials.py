@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from cryptography import x509
-from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, PublicFormat
@@ -23,6 +23,20 @@ _HOW = "Make one with: ssh-keygen -t ecdsa -b 384 -N '' -f site.key"
 def new_key() -> PrivateKey:
     """A key on the curve P-384."""
     return ec.generate_private_key(ec.SECP384R1())
+
+
+def sign(key: PrivateKey, message: bytes) -> bytes:
+    """The key's signature of a message."""
+    return key.sign(message, ec.ECDSA(hashes.SHA256()))
+
+
+def is_signed(key: PublicKey, message: bytes, signature: bytes) -> bool:
+    """Whether this key's owner signed the message."""
+    try:
+        key.verify(signature, message, ec.ECDSA(hashes.SHA256()))
+    except InvalidSignature:
+        return False
+    return True
 
 
 def private_bytes(key: PrivateKey, form: PrivateFormat = PrivateFormat.OpenSSH) -> bytes:

@@ -118,7 +118,16 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
 def for_sites(settings: Settings) -> Settings:
     """The settings without what means something only on the coordinator's own machine."""
-    local = ("data", "schema", "population", "client_column", "encoding", "device")
+    local = (
+        "data",
+        "schema",
+        "population",
+        "reference",
+        "trust",
+        "client_column",
+        "encoding",
+        "device",
+    )
     defaults = {name: getattr(Settings(), name) for name in (*local, "attack", "attackers")}
     return msgspec.structs.replace(settings, **defaults)
 

@@ -6,23 +6,27 @@ site pushes. So both ends sign what they send, and believe nothing else.
 
 import hashlib
 from enum import Enum
+from importlib.metadata import version
 from typing import Annotated, TypeVar
 
 import msgspec
-from flwr.supercore.primitives.asymmetric import sign_message, verify_signature
 from msgspec import Meta
 
-from fairhold.deploy.credentials import PrivateKey, PublicKey
+from fairhold.deploy.credentials import PrivateKey, PublicKey, is_signed, sign
 from fairhold.federation.messages import Fields, Request
+from fairhold.result import Verdict
 from fairhold.schema.definition import Schema
 from fairhold.schema.summary import Summary
 from fairhold.settings import Settings
 from fairhold.storage import pack, unpack
 
-VERSION = 1
+VERSION = 2
+FAIRHOLD = version("fairhold")
+"""Both ends must run the same code, or they might encode rows differently in silence."""
 
 Token = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
 """Sites name files after these."""
+_Version = Annotated[str, Meta(pattern=r"\A[\w.+!]{1,40}\Z")]
 
 
 class Refusal(Enum):
@@ -65,16 +69,36 @@ class Heading(msgspec.Struct, frozen=True):
     """Of the question, since a resumed run may put another one in the same round."""
 
 
+class Delivery(msgspec.Struct, frozen=True, tag=True):
+    """The end of a run, as one site is told it. It holds no site's counts."""
+
+    model: bytes
+    """The contents of the model's file."""
+    verdict: Verdict
+    excluded: bool
+    """Whether this site was left out of the model."""
+
+
+class Dismissal(msgspec.Struct, frozen=True, tag=True):
+    """Tells a site that did not enrol why the run goes on without it."""
+
+    reason: str
+
+
+Notice = Delivery | Dismissal
+
+
 class Instruction(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """With no request, it asks for the site's summary. Terms come until the site has them."""
+    """A request, a notice, or else a call for the summary. Terms come until the site has them."""
 
     heading: Heading
     terms: Terms | None
     request: Request | None
+    notice: Notice | None = None
 
 
 class Reply(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """A summary, a task's fields, or a refusal."""
+    """A summary, a task's fields, or a refusal. With none of them, the receipt for a notice."""
 
     heading: Heading
     summary: Summary | None = None
@@ -89,6 +113,10 @@ class Rejected(Exception):
     """A message was not signed by its supposed sender, or cannot be read."""
 
 
+class OtherVersion(Rejected):
+    """A message was signed by its sender, which runs another version of fairhold."""
+
+
 def digest(value: object) -> str:
     """A short name for a value."""
     return hashlib.sha256(pack(value)).hexdigest()[:32]
@@ -96,23 +124,35 @@ def digest(value: object) -> str:
 
 def seal(message: Instruction | Reply, key: PrivateKey) -> bytes:
     """Encode and sign."""
-    body = pack(message)
-    return pack((VERSION, sign_message(key, _purpose(type(message)) + body), body))
+    return _seal(pack(message), type(message), key)
+
+
+def version_alone(key: PrivateKey) -> bytes:
+    """The reply to an instruction of another version, whose heading cannot be read."""
+    return _seal(b"", Reply, key)
 
 
 def unseal(sealed: bytes, kind: type[Signed], key: PublicKey) -> Signed:
     """Check the signature, and only then decode."""
     try:
-        version, signature, body = unpack(sealed, tuple[int, bytes, bytes])
-        if version != VERSION:
-            raise Rejected("came from another version of fairhold")
-        if not verify_signature(key, _purpose(kind) + body, signature):
+        protocol, signature, body = unpack(sealed, tuple[int, bytes, bytes])
+        if not is_signed(key, _purpose(kind, protocol) + body, signature):
             raise Rejected("did not bear its sender's signature")
-        return unpack(body, kind)
+        if protocol != VERSION:
+            raise OtherVersion(f"came from another version of fairhold than {FAIRHOLD}")
+        sender, message = unpack(body, tuple[_Version, bytes])
+        if sender != FAIRHOLD:
+            raise OtherVersion(f"came from fairhold {sender}, not {FAIRHOLD}")
+        return unpack(message, kind)
     except (ValueError, msgspec.DecodeError, RecursionError):
         raise Rejected("was malformed") from None
 
 
-def _purpose(kind: type) -> bytes:
+def _seal(message: bytes, kind: type, key: PrivateKey) -> bytes:
+    body = pack((FAIRHOLD, message))
+    return pack((VERSION, sign(key, _purpose(kind, VERSION) + body), body))
+
+
+def _purpose(kind: type, protocol: int) -> bytes:
     """Keeps these signatures apart from each other, and from Flower's, made with the same key."""
-    return f"fairhold {kind.__name__} {VERSION}\n".encode()
+    return f"fairhold {kind.__name__} {protocol}\n".encode()

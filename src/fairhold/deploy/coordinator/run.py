@@ -12,7 +12,7 @@ from fairhold.data.datasets import with_defaults
 from fairhold.deploy.coordinator.consortium import Consortium
 from fairhold.deploy.coordinator.runtime import FlowerRuntime
 from fairhold.deploy.policy import for_sites
-from fairhold.deploy.protocol import Terms
+from fairhold.deploy.protocol import Delivery, Terms
 from fairhold.deploy.transport.grid import open_grid
 from fairhold.errors import InputError, RunError
 from fairhold.federation.loop import OnProgress
@@ -77,7 +77,17 @@ def train(
         done = coordinate(
             settings, setup, plan.schema, runtime, names, progress=progress, checkpoint=checkpoint
         )
+        _deliver(done, runtime)
     return Run(replace(done.result, notes=[*plan.notes, *done.result.notes]), done.model)
+
+
+def _deliver(run: Run, runtime: FlowerRuntime) -> None:
+    model, result = run.model.to_bytes(), run.result
+    deliveries = {
+        each.name: Delivery(model, result.verdict, each.excluded) for each in result.clients
+    }
+    for name, reason in runtime.deliver(deliveries).items():
+        runtime.report(f"{name} did not receive the model: {reason}.")
 
 
 def _resume(path: Path, settings: Settings, names: tuple[str, ...]) -> Outset:

@@ -4,9 +4,13 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from fairhold.arrays import Ints
 from fairhold.deploy.credentials import PrivateKey, PublicKey
 from fairhold.deploy.protocol import (
+    Delivery,
+    Dismissal,
     Heading,
     Instruction,
     Rejected,
@@ -19,9 +23,12 @@ from fairhold.deploy.protocol import (
 from fairhold.deploy.transport.connection import pause_after
 from fairhold.deploy.transport.grid import Grid, Session
 from fairhold.federation.messages import Fields, Request, Task
+from fairhold.federation.tasks import CENSUS
 from fairhold.schema.summary import Summary
 
 ROLL_CALL_INTERVAL = 0.5
+QUIET_WAIT = 3.0
+"""Seconds before the operator is told whom a round is waiting for."""
 
 
 @dataclass
@@ -36,6 +43,8 @@ class _Peer:
     """It missed a deadline, and is not waited for until it replies or connects anew."""
     terms: Terms | None = None
     """Those that it is known to hold."""
+    untold: Dismissal | None = None
+    """Why it is out of the run, until it has been told."""
 
 
 @dataclass
@@ -59,43 +68,74 @@ class FlowerRuntime:
         """Each site's description of its table, or the reason that there is none."""
         return {
             name: reply if isinstance(reply, str) else reply.summary or "it sent no summary"
-            for name, reply in self._ask(None, self.roster).items()
+            for name, reply in self._ask(self._put(None, self.roster)).items()
         }
 
     def exchange(self, task: Task, request: Request, clients: Ints) -> dict[int, Fields | str]:
         """Each site's fields, or the reason that there are none."""
         everyone = list(self.roster)
         asked = {everyone[client]: int(client) for client in clients}
+        if task is not CENSUS:
+            self._dismiss()
+        replies = self._ask(self._put(request, asked))
+        if task is CENSUS:
+            for name, reply in replies.items():
+                self._peers[name].untold = Dismissal(reply) if isinstance(reply, str) else None
         return {
             asked[name]: reply if isinstance(reply, str) else reply.fields or {}
-            for name, reply in self._ask(request, asked).items()
+            for name, reply in replies.items()
         }
+
+    def deliver(self, deliveries: Mapping[str, Delivery]) -> dict[str, str]:
+        """Hand each site the finished model, and say why any did not take it."""
+        self._dismiss()
+        replies = self._ask({name: self._notice(name, each) for name, each in deliveries.items()})
+        return {name: reply for name, reply in replies.items() if isinstance(reply, str)}
 
     def memory(self) -> Fields:
         """Nothing: each site keeps its own."""
         return {}
 
-    def _ask(self, request: Request | None, names: Collection[str]) -> dict[str, Reply | str]:
-        question = digest((self.terms.settings, request))
-        headings = {
-            name: Heading(self.run, request.round if request else 0, name, question)
+    def _put(self, request: Request | None, names: Collection[str]) -> dict[str, Instruction]:
+        question, number = digest((self.terms.settings, request)), request.round if request else 0
+        return {
+            name: Instruction(Heading(self.run, number, name, question), None, request)
             for name in names
         }
+
+    def _notice(self, name: str, notice: Delivery | Dismissal) -> Instruction:
+        return Instruction(Heading(self.run, 0, name, digest(notice)), None, None, notice)
+
+    def _dismiss(self) -> None:
+        """Tell the sites that missed the census, as they connect. Nobody waits for a receipt."""
+        notices = {n: self._notice(n, p.untold) for n, p in self._peers.items() if p.untold}
+        for name in self._send(notices):
+            self._peers[name].untold = None
+
+    def _ask(self, instructions: Mapping[str, Instruction]) -> dict[str, Reply | str]:
+        headings = {name: each.heading for name, each in instructions.items()}
         replies: dict[str, Reply | str] = {}
-        start = time.monotonic()
+        start, announced = time.monotonic(), ""
         while True:
             self._call_roll()
-            self._send({n: h for n, h in headings.items() if n not in replies}, request)
+            self._send({name: each for name, each in instructions.items() if name not in replies})
             time.sleep(pause_after(time.monotonic() - start))
             replies |= self._collect(headings)
-            awaited = [n for n in names if n not in replies and not self._peers[n].overdue]
-            if not awaited or time.monotonic() - start > self.deadline:
+            awaited = [n for n in headings if n not in replies and not self._peers[n].overdue]
+            waited = time.monotonic() - start
+            if not awaited or waited > self.deadline:
                 break
+            whom = ", ".join(
+                n if self._peers[n].session else f"{n} (not connected)" for n in awaited
+            )
+            if waited > QUIET_WAIT and whom != announced:
+                self.report(f"Waiting up to {self.deadline - waited:.0f} s more for {whom}.")
+                announced = whom
         silence = f"it did not answer within {self.deadline:g} s"
         for name in awaited:
             self._peers[name].overdue = True
             self.report(f"Going on without {name}, until it returns: {silence}.")
-        return dict.fromkeys(names, silence) | replies
+        return dict.fromkeys(headings, silence) | replies
 
     def _call_roll(self) -> None:
         if time.monotonic() - self._roll_called < ROLL_CALL_INTERVAL:
@@ -107,17 +147,18 @@ class FlowerRuntime:
                 if peer.session:
                     self._welcome(name)
 
-    def _send(self, headings: Mapping[str, Heading], request: Request | None) -> None:
-        """Instruct the sites that are connected and have no message out."""
+    def _send(self, instructions: Mapping[str, Instruction]) -> list[str]:
+        """Instruct the sites that are connected and have no message out, and name them."""
         parcels = {}
-        for name, heading in headings.items():
+        for name, instruction in instructions.items():
             peer = self._peers[name]
             if peer.session and not peer.unanswered:
                 terms = None if peer.terms is self.terms else self.terms
-                parcels[name] = peer.session, seal(Instruction(heading, terms, request), self.key)
+                parcels[name] = peer.session, seal(replace(instruction, terms=terms), self.key)
         if parcels:
             for name, sent in zip(parcels, self.grid.push(list(parcels.values())), strict=True):
-                self._peers[name].unanswered = sent, headings[name]
+                self._peers[name].unanswered = sent, instructions[name].heading
+        return list(parcels)
 
     def _collect(self, headings: Mapping[str, Heading]) -> dict[str, Reply | str]:
         """The replies to this round's messages. One to an earlier round is a sign of life."""

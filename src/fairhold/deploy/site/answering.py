@@ -14,7 +14,10 @@ from msgspec.structs import replace
 from fairhold.coordinator.training import make_setup
 from fairhold.data.sites import Sites
 from fairhold.deploy.protocol import (
+    Delivery,
+    Dismissal,
     Instruction,
+    OtherVersion,
     Refusal,
     Refused,
     Rejected,
@@ -23,8 +26,10 @@ from fairhold.deploy.protocol import (
     digest,
     seal,
     unseal,
+    version_alone,
 )
 from fairhold.deploy.site.bundle import Bundle
+from fairhold.deploy.site.delivery import keep
 from fairhold.deploy.site.disclosure import Disclosure
 from fairhold.deploy.site.journal import Entry, Undertaking
 from fairhold.deploy.site.table import Table
@@ -89,8 +94,11 @@ class Site:
 
     def answer(self, sealed: bytes) -> bytes | None:
         """The sealed reply to an instruction. A forged one gets none."""
-        if (instruction := self._authenticate(sealed)) is None:
-            return None
+        try:
+            instruction = self._authenticate(sealed)
+        except Rejected as fault:
+            self.report(f"Ignored an instruction that {fault}.")
+            return version_alone(self.bundle.key) if isinstance(fault, OtherVersion) else None
         try:
             return seal(self._reply(instruction), self.bundle.key)
         except Refused as refused:
@@ -102,25 +110,29 @@ class Site:
         except Exception:
             return self._refuse(instruction, Refusal.FAILED, traceback.format_exc())
 
-    def apologise(self, sealed: bytes) -> bytes | None:
+    def apologise(self, sealed: bytes) -> bytes:
         """A reply in place of one that the coordinator's proxy would not take."""
-        if (instruction := self._authenticate(sealed)) is None:
-            return None
+        instruction = self._authenticate(sealed)
         return self._refuse(instruction, Refusal.TOO_LARGE, "It can raise its --max-reply.")
 
-    def _authenticate(self, sealed: bytes) -> Instruction | None:
-        try:
-            instruction = unseal(sealed, Instruction, self.bundle.coordinator_key)
-            if instruction.heading.site != self.table.site:
-                raise Rejected("was meant for another site")
-        except Rejected as fault:
-            self.report(f"Ignored an instruction that {fault}.")
-            return None
+    def _authenticate(self, sealed: bytes) -> Instruction:
+        instruction = unseal(sealed, Instruction, self.bundle.coordinator_key)
+        if instruction.heading.site != self.table.site:
+            raise Rejected("was meant for another site")
         return instruction
 
     def _reply(self, instruction: Instruction) -> Reply:
         heading, request, journal = instruction.heading, instruction.request, self.bundle.journal
+        if isinstance(instruction.notice, Dismissal):
+            self.report(
+                f"Run {heading.run[:8]} goes on without this site, because "
+                f"{instruction.notice.reason}. Stay connected to take part in the next run."
+            )
+            return Reply(heading)
         terms = instruction.terms or self._recorded_terms(heading.run)
+        if instruction.notice:
+            self._receive(instruction.notice, self._prepare(heading.run, terms))
+            return Reply(heading)
         if request is None:
             part = self._enter(heading.run, terms)
             if earlier := journal.earlier_answer(heading):
@@ -134,9 +146,19 @@ class Site:
                 return earlier
             reply = Reply(heading, fields=work.answer(request, journal.memory_before(heading)))
             memory = work.clients.memory
-        journal.add(Entry(datetime.now(UTC), _task(instruction), terms.settings, reply, memory))
-        self.report(f"Run {heading.run[:8]}, round {heading.round + 1}: sent {_task(instruction)}.")
+        task = _task(instruction)
+        journal.add(Entry(datetime.now(UTC), task, terms.settings, reply, memory, request))
+        self.report(f"Run {heading.run[:8]}, round {heading.round + 1}: sent {task}.")
         return reply
+
+    def _receive(self, delivery: Delivery, work: Work) -> None:
+        folder = self.bundle.folder_of(work.run)
+        keep(delivery, work.terms.settings, work.clients.held_out, folder)
+        standing = ", and this site was left out of the model" if delivery.excluded else ""
+        self.report(
+            f"Run {work.run[:8]} has ended {delivery.verdict}{standing}. The model, and a report "
+            f"on this site's held-out rows, are in {folder}."
+        )
 
     def _recorded_terms(self, run: str) -> Terms:
         if self._work and self._work.run == run:
@@ -183,10 +205,14 @@ class Site:
         settings = instruction.terms.settings if instruction.terms else None
         with suppress(OSError):  # a full disk may be the very cause
             self.bundle.journal.add(
-                Entry(datetime.now(UTC), _task(instruction), settings, reply, {})
+                Entry(
+                    datetime.now(UTC), _task(instruction), settings, reply, {}, instruction.request
+                )
             )
         return seal(reply, self.bundle.key)
 
 
 def _task(instruction: Instruction) -> str:
+    if instruction.notice:
+        return "delivery"
     return instruction.request.task if instruction.request else "summary"

@@ -68,3 +68,7 @@ class Bundle:
     def journal(self) -> Journal:
         """The log of what the site sent."""
         return Journal(self.folder / "log")
+
+    def folder_of(self, run: str) -> Path:
+        """Where a finished run's model and report are kept."""
+        return self.folder / "runs" / run

@@ -1,4 +1,4 @@
-"""A site's log of what it sent, which is also its memory between rounds and across restarts."""
+"""A site's log of what it was asked and what it sent, which is also its memory across restarts."""
 
 import time
 from collections.abc import Iterator
@@ -7,11 +7,11 @@ from datetime import datetime
 from pathlib import Path
 
 from fairhold.deploy.protocol import Heading, Refusal, Refused, Reply, Terms, digest
-from fairhold.federation.messages import Fields
+from fairhold.federation.messages import Fields, Request
 from fairhold.settings import Settings
 from fairhold.storage import load_record, save_record
 
-VERSION = 1
+VERSION = 2
 _ANSWER, _REFUSAL = "answer", "refusal"
 
 
@@ -25,6 +25,8 @@ class Entry:
     reply: Reply
     memory: Fields
     """What the site remembered afterwards. This was not sent."""
+    request: Request | None = None
+    """The question, if it was more than the task's name. Format 1 did not keep it."""
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,21 @@ import os
 import ssl
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 import httpx
 from flwr.supercore.heartbeat import HeartbeatSender
 from flwr.supercore.protobuf.client import ProtobufClient, ProtobufClientInterceptor
+from flwr.supercore.retry import RetryInvoker, exponential
 
 from fairhold.errors import InputError
 
 Client = TypeVar("Client", bound=ProtobufClient)
+
+TRIES = 5
+_DROPPED = (httpx.ReadError, httpx.WriteError, httpx.RemoteProtocolError)
 
 
 def connect(
@@ -22,7 +27,10 @@ def connect(
     authority: Path,
     interceptors: Sequence[ProtobufClientInterceptor] = (),
 ) -> Client:
-    """A client of one of the SuperLink's interfaces. It does not retry: its callers decide."""
+    """A client of one of the SuperLink's interfaces. It repeats a call whose connection drops.
+
+    That is safe: the SuperLink files a message once, and reports a reply lost with a connection.
+    """
     try:
         trust = ssl.create_default_context(cafile=authority)
     except OSError:
@@ -31,7 +39,10 @@ def connect(
     exempt = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))
     if exempt != "*" and "127.0.0.1" not in exempt:
         os.environ["no_proxy"] = f"127.0.0.1,localhost,{exempt}"
-    client = kind(f"https://{address}", interceptors=interceptors, verify=trust)
+    again = RetryInvoker(partial(exponential, 0.1), _DROPPED, TRIES, max_time=None)
+    client = kind(
+        f"https://{address}", interceptors=interceptors, verify=trust, retry_invoker=again
+    )
     client._client.follow_redirects = False  # or a coordinator could aim a site at other hosts
     return client
 

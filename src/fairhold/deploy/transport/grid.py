@@ -104,8 +104,8 @@ def open_grid(consortium: Consortium) -> Iterator[Grid]:
                 finally:
                     with suppress(httpx.HTTPError):
                         _stop_runs(control)  # the one way of ending that frees a run's memory
-    except httpx.TransportError:
-        raise RunError(f"{stopped}, and repeat this command to carry on.") from None
+    except httpx.TransportError as error:
+        raise RunError(f"{stopped}, and repeat this command to carry on. ({error})") from None
     except httpx.HTTPStatusError as error:
         raise RunError(
             f"The SuperLink ended the run, with status {error.response.status_code}. Repeat this "

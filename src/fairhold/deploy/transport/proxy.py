@@ -5,7 +5,9 @@ to anyone who reaches it. So it listens on loopback, and this is all that the ne
 """
 
 import os
+import re
 import shutil
+import subprocess
 from pathlib import Path
 
 from fairhold.errors import InputError
@@ -48,12 +50,15 @@ http {{
 }}
 """
 _SMALL_CALLS = ("activate-node", "deactivate-node", "send-node-heartbeat", "pull-messages")
+OLDEST = (1, 19, 5)
+"""The first nginx that can be told where its errors go before it reads its configuration."""
 
 
 def find_nginx() -> str:
     """The program's path. Debian keeps it outside an ordinary user's PATH."""
     places = os.pathsep.join([*os.get_exec_path(), "/usr/sbin"])
     if found := shutil.which("nginx", path=places):
+        _check_version(found)
         return found
     raise InputError(
         "The coordinator needs nginx, to keep sites away from Flower's control interface. Install "
@@ -75,3 +80,13 @@ def proxy_command(folder: Path, listen: str, link_port: int, max_megabytes: int)
     text = _CONFIGURATION.format(listen=listen, link_port=link_port, locations=locations)
     (folder / "nginx.conf").write_text(text)
     return [find_nginx(), "-p", str(folder.resolve()), "-c", "nginx.conf", "-e", "stderr"]
+
+
+def _check_version(program: str) -> None:
+    banner = subprocess.run([program, "-v"], capture_output=True, text=True, check=False).stderr
+    found = re.search(r"/(\d+)\.(\d+)\.(\d+)", banner)
+    if found and tuple(map(int, found.groups())) < OLDEST:
+        raise InputError(
+            f"{program} is nginx {'.'.join(found.groups())}, and the coordinator needs "
+            f"{'.'.join(map(str, OLDEST))} or later. Upgrade it, or put a newer one first in PATH."
+        )

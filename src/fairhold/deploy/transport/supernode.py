@@ -32,12 +32,12 @@ REFUSALS_BEFORE_LEAVING = 4
 
 
 class Answerer(Protocol):
-    """What sits behind the connection. Either call may return nothing, and nothing is sent."""
+    """What sits behind the connection."""
 
     def answer(self, sealed: bytes) -> bytes | None:
-        """The sealed reply to a sealed instruction."""
+        """The sealed reply to a sealed instruction, if it is to have one."""
 
-    def apologise(self, sealed: bytes) -> bytes | None:
+    def apologise(self, sealed: bytes) -> bytes:
         """A sealed reply that says that the real one was too large."""
 
 
@@ -50,13 +50,13 @@ def fleet_client(bundle: Bundle) -> FleetHttpClient:
 def attend(bundle: Bundle, site: Answerer, report: Callable[[str], None]) -> NoReturn:
     """Answer instructions until interrupted, reconnecting whenever the coordinator is lost."""
     address = bundle.membership.address
-    refusals, waiting = 0, False
+    refusals, told = 0, ""
     with alone(bundle.folder / "join.lock", "This site is running"), fleet_client(bundle) as client:
         while True:
             try:
                 with session(bundle, client) as node:
                     report(f"Connected to {address} as {bundle.membership.name}.")
-                    refusals, waiting = 0, False
+                    refusals, told = 0, ""
                     _answer_all(client, node, site)
             except httpx.HTTPError as error:
                 if _failed_verification(error):
@@ -65,9 +65,9 @@ def attend(bundle: Bundle, site: Answerer, report: Callable[[str], None]) -> NoR
                         f"not match {bundle.authority}. {error}"
                     ) from None
                 if _status(error) not in (401, 412):
-                    if not waiting:
-                        report(f"Waiting for the coordinator at {address}.")
-                    waiting = True
+                    if (cause := _cause(error)) != told:
+                        report(f"Waiting for the coordinator at {address}: {cause}.")
+                    told = cause
                 elif (refusals := refusals + 1) == REFUSALS_BEFORE_LEAVING:
                     raise RunError(_why_refused(error)) from None
             time.sleep(1)
@@ -101,9 +101,8 @@ def answer_next(client: FleetHttpClient, node: Node, site: Answerer) -> bool:
     for message in messages:
         sealed = unwrap(message)
         answer = site.answer(sealed)
-        too_large = answer and not _push(client, node, message, answer)
-        if too_large and (apology := site.apologise(sealed)):
-            _push(client, node, message, apology)
+        if answer and not _push(client, node, message, answer):
+            _push(client, node, message, site.apologise(sealed))
     return bool(messages)
 
 
@@ -140,6 +139,12 @@ def _failed_verification(error: BaseException | None) -> bool:
 
 def _status(error: httpx.HTTPError) -> int | None:
     return error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
+
+
+def _cause(error: httpx.HTTPError) -> str:
+    if status := _status(error):
+        return f"it answered {status} {httpx.codes.get_reason_phrase(status)}"
+    return f"{type(error).__name__}, {str(error).rstrip('.') or 'with no further cause'}"
 
 
 def _why_refused(error: httpx.HTTPError) -> str:
