@@ -38,7 +38,7 @@ COLUMNS = {
 
 def settings_of(row: str, seed: int) -> Settings:
     method, *options = row.split()
-    values = {"data": "adult", "method": method, "seed": seed}
+    values = {"data": "adult", "model": "logistic", "alpha": 0.5, "method": method, "seed": seed}
     values["options"] = dict(option.split("=") for option in options)
     return parse_settings(values | ({"tolerate": 1} if method == "bulyan" else {}))
 

@@ -17,6 +17,8 @@ data = ["adult"]
 methods = ["fedavg", "multi-krum", "rfa", "fairfed+multi-krum", "stratified"]
 attacks = ["none", "sign-flip", "label-flip", "ipm"]
 attackers = 3
+alpha = 0.5
+model = "logistic"
 seeds = {seeds}
 """
 RUNS_A_SEED = 20

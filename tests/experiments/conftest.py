@@ -28,6 +28,7 @@ def grid(table):
         "sensitive": "sex",
         "clients": 5,
         "alpha": 5,
+        "model": "logistic",
         "rounds": 5,
         "methods": ["fedavg", "median"],
         "attacks": ["none", "sign-flip"],

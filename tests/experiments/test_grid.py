@@ -31,7 +31,6 @@ def test_an_option_multiplies_only_the_runs_that_use_it():
 
 def test_a_clean_run_tolerates_as_many_as_the_attacked_one():
     clean, attacked = (cell.job.settings for cell in cells(attacks=["none", "ipm"], attackers=4))
-    assert clean.attack is None
     assert clean.tolerated(10) == attacked.tolerated(10) == 4
 
 

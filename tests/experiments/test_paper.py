@@ -4,8 +4,12 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy import stats
+from sklearn.preprocessing import StandardScaler
 
+from fairhold import Settings
+from fairhold.data.encoding import encode_sites
 from fairhold.experiments.job import check_names
+from fairhold.experiments.lab import ROWS, OwnScales, lab_sites
 from fairhold.experiments.paper import exhibits
 from fairhold.experiments.paper.claims import judge
 from fairhold.experiments.paper.exhibits import Claim
@@ -67,3 +71,17 @@ def test_without_meps_the_adult_panels_are_done_and_twins_get_one_model(tmp_path
     assert honest["model_sha256"] == byzantine["model_sha256"]
     assert honest["training_gap"] <= 0.05 < 0.07 < byzantine["training_gap"]
     assert runs.filter(row="oracle")["training_gap"].max() <= 0.05
+
+
+def test_the_labs_clients_have_its_counts_and_their_own_scales():
+    split = OwnScales(lab_sites(Settings(data=("adult",), model="logistic", holdout=0)))
+    schema, cohort, _ = split.encode(split.summaries, 2)
+    by_sex = cohort.counts.reshape(10, 2, 2).sum(axis=2)
+    assert by_sex.T.tolist() == [list(ROWS["Female"]), list(ROWS["Male"])]
+    assert {"male", "white", "aged_30_to_60"} <= set(schema.columns)
+    assert not {"age", "race", "client"} & set(schema.columns)
+    shared = encode_sites(split.sites, schema)[0]
+    for client in (0, 9):
+        rows = np.flatnonzero(cohort.client == client)
+        expected = StandardScaler().fit_transform(shared.features.matrix(rows).astype(float))
+        np.testing.assert_allclose(cohort.features.matrix(rows), expected, atol=1e-4)

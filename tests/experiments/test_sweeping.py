@@ -30,7 +30,7 @@ def opposite(honest):
 class TestWithoutPlots:
     def test_a_row_is_the_run_that_train_does(self, grid, table, tmp_path):
         done = sweep(grid, tmp_path, workers=0)
-        common = {key: grid[key] for key in ("label", "clients", "alpha", "rounds")}
+        common = {key: grid[key] for key in ("label", "clients", "alpha", "model", "rounds")}
         settings = Settings(
             data=(str(table),), sensitive=("sex",), method="median", attack="sign-flip", **common
         )
@@ -52,6 +52,17 @@ class TestWithoutPlots:
         plain, krum = (r.result for r in sweep(grid | changes, tmp_path, workers=0).records)
         assert any(client.excluded for client in krum.clients)
         assert krum.evaluation.accuracy.rows == plain.evaluation.accuracy.rows
+
+    def test_runs_with_and_without_an_attack_are_scored_on_the_same_rows(self, grid, tmp_path):
+        grid |= {"methods": "krum", "seeds": 1}
+        done = sweep(grid, tmp_path, workers=0)
+        clean, attacked = (record.result.evaluation for record in done.records)
+        alone = sweep(grid | {"attacks": "none"}, tmp_path, workers=0)
+        everyone = alone.records[0].result.evaluation
+        assert clean.accuracy.rows == attacked.accuracy.rows < everyone.accuracy.rows
+        assert clean.majority_accuracy == attacked.majority_accuracy
+        for column in ("model_sha256", "honest_excluded", "attackers_excluded"):
+            assert done.table[column][0] == alone.table[column][0]
 
     def test_only_what_is_new_or_damaged_is_run_again(self, grid, tmp_path):
         first = sweep(grid, tmp_path, workers=0)

@@ -8,7 +8,7 @@ from fairhold.federation.messages import Clients, Request
 from fairhold.methods import build_method
 from fairhold.methods.fair import fcfl
 from fairhold.methods.fair.agnosticfair import worst_shift
-from fairhold.methods.fair.contribution_index import shapley
+from fairhold.methods.fair.contribution_index import round_shares, shapley
 from fairhold.methods.fair.guardfed import trust
 from fairhold.methods.fair.reweighing import reweighing
 
@@ -222,9 +222,22 @@ def test_shapley_values_add_up_to_the_worth_of_all(evaluations):
         np.testing.assert_allclose(values, [7, 14, 28])
 
 
-@pytest.mark.parametrize("variant", ["multi-round", "one-round"])
-def test_the_contribution_index_ranks_a_label_flipper_last(variant):
-    options = {"contribution-index.variant": variant}
+def test_a_round_with_a_negative_value_is_shared_equally():
+    np.testing.assert_allclose(round_shares(np.array([0.03, 0.01, 0])), [0.75, 0.25, 0])
+    np.testing.assert_allclose(round_shares(np.array([0.03, -0.029])), [0.5, 0.5])
+    np.testing.assert_allclose(round_shares(np.zeros(2)), [0.5, 0.5])
+
+
+def test_the_multi_round_indices_are_shares():
+    run = train("contribution-index", biased_rows([30, 200, 60, 400, 100]))
+    clients = run.findings.details["contribution-index"]["clients"]
+    index = np.array([each["contribution"] for each in clients.values()])
+    assert index.sum() == pytest.approx(1)
+    assert 0 < index.min() < index.max() < 0.5
+
+
+def test_the_one_round_index_ranks_a_label_flipper_last():
+    options = {"contribution-index.variant": "one-round"}
     run = train("contribution-index", with_first_labels_flipped([200] * 5), options=options)
     clients = run.findings.details["contribution-index"]["clients"]
     index = [each["contribution"] for each in clients.values()]

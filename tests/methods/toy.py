@@ -24,7 +24,7 @@ WIDTH, DENSE = 5, 3
 PIPELINES = [
     f"{name}+median" if name in ("bucketing", "nnm", "arc") else name
     for name in METHODS
-    if name not in ("stratified", "oracle")
+    if name not in ("stratified", "oracle", "constant")
 ]
 
 

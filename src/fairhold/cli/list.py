@@ -16,9 +16,11 @@ def command(kind: str | None) -> None:
 
 
 def _methods() -> None:
-    from fairhold.methods import METHODS
+    from fairhold.methods import METHODS, OUR_READINGS
 
-    show_table(["Methods", ""], list(METHODS.items()))
+    rows = [(name + " *" * (name in OUR_READINGS), text) for name, text in METHODS.items()]
+    show_table(["Methods", ""], rows)
+    say("* Our own reading of an outline of the method. Do not cite its figures as the authors'.")
     say("Stages joined by + run left to right, as in multi-krum+fcfl.")
 
 

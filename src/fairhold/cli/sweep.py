@@ -9,6 +9,8 @@ from fairhold.cli.terminal import say, show_table
 from fairhold.errors import RunError
 
 MOST_LINES, MOST_ERRORS = 40, 5
+WITH_MARGINS = ("accuracy", "gap")
+"""A terminal is too narrow for the others' margins, which the report has."""
 
 
 @click.command()
@@ -26,7 +28,7 @@ def command(grid: Path, out: Path, workers: int | None, scheduler: str | None) -
       attacks = ["none", "sign-flip"]
       seeds = 5
     """
-    from fairhold.experiments.measures import with_margin
+    from fairhold.experiments.measures import HEADLINE, with_margin
     from fairhold.experiments.runner import RESULTS_FILE
     from fairhold.experiments.sweep_report import arrange, failures
     from fairhold.experiments.sweeping import sweep
@@ -34,13 +36,14 @@ def command(grid: Path, out: Path, workers: int | None, scheduler: str | None) -
 
     with resumable() as progress:
         done = sweep(grid, out, workers=workers, scheduler=scheduler, progress=progress)
+    bare = {f"{figure}_margin": None for figure in HEADLINE if figure not in WITH_MARGINS}
     for title, means in arrange(done.summary.head(MOST_LINES), done.axes):
         rows = [
-            [row["row"], row["column"], with_margin(row, "accuracy"), with_margin(row, "gap")]
+            [row["row"], row["column"], *(with_margin(row | bare, figure) for figure in HEADLINE)]
             for row in means.iter_rows(named=True)
         ]
         say(title, style="bold")
-        show_table(["Method", "Attack", "Accuracy", "Gap"], rows)
+        show_table(["Method", "Attack", *HEADLINE.values()], rows)
         say()
     if done.summary.height > MOST_LINES:
         say(f"The report has {done.summary.height - MOST_LINES:,} more lines.")

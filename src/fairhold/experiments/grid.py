@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from fairhold.config import anchor, normalise
 from fairhold.errors import InputError, unknown
-from fairhold.experiments.job import Job, Shares
+from fairhold.experiments.job import BEHAVE, Job, Shares
 from fairhold.experiments.setups import OUTLIER, SETUPS
 from fairhold.settings import Settings, parse_settings
 
@@ -127,10 +127,10 @@ def _job(values: dict[str, Any], folder: Path, attacked: bool) -> Job:
         shares: Shares = msgspec.convert(values.pop("shares", "none"), Shares)
     except msgspec.ValidationError:
         raise InputError("The grid's 'shares' must be 'none', 'honest' or 'all'.") from None
-    clean = values["attack"] == NO_ATTACK
-    # A clean run keeps its number of attackers, so it tolerates as many as the runs beside it.
-    settings = parse_settings(values | ({} if attacked else {"attack": None}))
-    settings = anchor(replace(settings, attack=None) if clean else settings, folder)
+    if values["attack"] == NO_ATTACK:
+        # Beside attacked runs, the same clients are drawn and behave, so the same rows are scored.
+        values["attack"] = BEHAVE if attacked else None
+    settings = anchor(parse_settings(values), folder)
     if shares != "none" and settings.population:
         raise InputError("The grid gives both 'shares' and 'population'. Keep one.")
     selections = {

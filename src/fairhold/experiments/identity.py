@@ -45,7 +45,8 @@ def _own_code() -> str:
         for file in _PACKAGE.rglob("*.py")
         if not file.relative_to(_PACKAGE).as_posix().startswith(_NO_PART_IN_A_RUN)
     )
-    return _digest_files([*files, *(Path(__file__).with_name(n) for n in ("job.py", "setups.py"))])
+    loaders = (Path(__file__).with_name(name) for name in ("job.py", "setups.py", "lab.py"))
+    return _digest_files([*files, *loaders])
 
 
 def _digest_files(files: Iterable[str | Path | None]) -> str:

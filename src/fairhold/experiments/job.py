@@ -19,6 +19,7 @@ from fairhold.arrays import Bools
 from fairhold.attacks import build_attack
 from fairhold.data.sites import Sites
 from fairhold.errors import InputError, RunError
+from fairhold.experiments.lab import OwnScales, lab_sites
 from fairhold.experiments.setups import load_with_outlier
 from fairhold.methods import build_method
 from fairhold.models import MODELS
@@ -46,12 +47,16 @@ class Job(msgspec.Struct, frozen=True):
     """Whose true shares of the strata the server is given, as `--population` would."""
     outlier_attacks: bool = False
     """Whether the outlier site is the first to be drawn as an attacker."""
+    lab_split: bool = False
+    """Whether Adult is split as in `lab.lab_sites`."""
+    own_scales: bool = False
+    """Whether each client standardises its own columns, in place of the schema's one scale."""
 
     @property
     def split(self) -> "Job":
         """The part that decides the clients' rows. Jobs that share it share the loading."""
         settings = Settings(**data_settings(self.settings))
-        return Job(settings, self.outlier, outlier_attacks=self.outlier_attacks)
+        return replace(self, settings=settings, shares="none")
 
     @property
     def named(self) -> Settings:
@@ -61,6 +66,8 @@ class Job(msgspec.Struct, frozen=True):
 
     def load(self) -> Sites:
         """The clients, with their rows."""
+        if self.lab_split:
+            return lab_sites(self.settings)
         place = None
         if self.outlier_attacks:
             alone = replace(self.settings, attack=BEHAVE, attackers=1)
@@ -109,8 +116,9 @@ def run_job(job: Job, stamp: str) -> Record:
 
 
 @lru_cache(maxsize=1)
-def _split(job: bytes, stamp: str) -> Split:
-    return Split(unpack(job, Job).load())
+def _split(packed: bytes, stamp: str) -> Split:
+    job = unpack(packed, Job)
+    return (OwnScales if job.own_scales else Split)(job.load())
 
 
 @contextmanager

@@ -6,12 +6,24 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fairhold.experiments.job import Record
+from fairhold.experiments.job import BEHAVE, Record
 from fairhold.result import Evaluation
+
+HEADLINE = {
+    "accuracy": "Accuracy",
+    "recall": "Recall",
+    "precision": "Precision",
+    "auc": "AUC",
+    "gap": "Gap",
+}
+"""The figures that every table of a sweep shows, with their headings."""
 
 COLUMNS: dict[str, Any] = {
     "accuracy": pl.Float64,
     "gap": pl.Float64,
+    "recall": pl.Float64,
+    "precision": pl.Float64,
+    "auc": pl.Float64,
     "evaluated_on": pl.String,
     "majority_accuracy": pl.Float64,
     "positive_rate": pl.Float64,
@@ -33,10 +45,14 @@ def measure(record: Record) -> dict[str, Any]:
     """The values of `COLUMNS`, then the gap of each attribute if there are several."""
     if (result := record.result) is None:
         return dict.fromkeys(COLUMNS) | {"error": record.error}
-    excluded = [client.attacker for client in result.clients if client.excluded]
+    attacked = result.settings.attack != BEHAVE
+    excluded = [attacked and client.attacker for client in result.clients if client.excluded]
     return {
         "accuracy": result.accuracy,
         "gap": _largest_gap(result.evaluation, result.settings.metrics),
+        "recall": result.recall,
+        "precision": result.precision,
+        "auc": result.auc,
         "evaluated_on": result.evaluated_on,
         "majority_accuracy": result.evaluation.majority_accuracy,
         "positive_rate": _positive_rate(result.evaluation),

@@ -9,7 +9,7 @@ import polars as pl
 from msgspec.structs import asdict
 
 from fairhold.experiments.job import Job, Record
-from fairhold.experiments.measures import with_margin
+from fairhold.experiments.measures import HEADLINE, with_margin
 from fairhold.settings import Settings
 from fairhold.simulation import data_settings
 
@@ -105,6 +105,7 @@ def render_sweep(
         evaluated_on=sorted({result.evaluated_on for result in results}),
         versions=results[0].versions if results else {},
         hashes=sorted({pair for result in results for pair in result.data_hashes.items()}),
+        figures=HEADLINE | {"bound": "Bound"},
         with_margin=with_margin,
         inline=lambda png: "data:image/png;base64," + base64.b64encode(png).decode(),
     )

@@ -13,7 +13,7 @@ from fairhold.config import read_toml
 from fairhold.errors import InputError
 from fairhold.experiments.grid import Cell, expand
 from fairhold.experiments.job import Record
-from fairhold.experiments.measures import over_seeds, tabulate
+from fairhold.experiments.measures import HEADLINE, over_seeds, tabulate
 from fairhold.experiments.runner import RESULTS_FILE, Runner
 from fairhold.experiments.sweep_report import PLOTS, panels, render_sweep
 from fairhold.federation.loop import OnProgress
@@ -21,7 +21,7 @@ from fairhold.outputs import REPORT_FILE, encode_table, write_files
 from fairhold.storage import pack
 
 SUMMARY_FILE = "summary.csv"
-_SUMMARISED = ("accuracy", "gap", "bound", "honest_excluded", "attackers_excluded")
+_SUMMARISED = (*HEADLINE, "bound", "honest_excluded", "attackers_excluded")
 
 
 @dataclass(frozen=True)

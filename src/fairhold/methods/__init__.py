@@ -22,6 +22,7 @@ _PLACES: dict[str, tuple[str | None, str]] = {
         "stratified:Stratified",
         "The solver of stratified, with no defence, on the honest clients alone.",
     ),
+    "constant": ("constant:Constant", "Always the commoner answer: the trivial baseline."),
     "fedavg": (_RULE, "The weighted mean of the clients' updates. No defence, no fairness."),
     "mean": (_RULE, "Another name for fedavg."),
     "krum": (_RULE, "The update that is closest to its neighbours."),
@@ -82,6 +83,9 @@ _PLACES: dict[str, tuple[str | None, str]] = {
 
 METHODS = {name: description for name, (_, description) in _PLACES.items()}
 """Each method's description, by name."""
+
+OUR_READINGS = ("fedinv", "micro-aggregation", "agnosticfair", "fairfl", "contribution-index")
+"""Written from an outline, without the authors' full text. Their figures are not the authors'."""
 
 
 def build_method(settings: TrainingSettings) -> "Method[Any]":

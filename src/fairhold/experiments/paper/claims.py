@@ -37,13 +37,13 @@ def judge_all(exhibit: Exhibit, runs: pl.DataFrame) -> list[list[str]]:
 
 def means_table(exhibit: Exhibit, means: pl.DataFrame) -> str:
     """The picture's values, each with the accuracy of its models."""
-    panels = means["panel"].unique(maintain_order=True).to_list()
+    bars = means["row"].unique(maintain_order=True).to_list()
     cells: dict[str, list[str]] = {}
     for mean in means.iter_rows(named=True):
         accuracy = f" ({mean['accuracy']:.3f})" if mean["runs"] else ""
-        cells.setdefault(mean["row"], []).append(with_margin(mean, exhibit.figure) + accuracy)
-    headings = [f"{exhibit.axis} (accuracy)", *panels]
-    return markdown.table(headings, [[bar, *values] for bar, values in cells.items()])
+        cells.setdefault(mean["panel"], []).append(with_margin(mean, exhibit.figure) + accuracy)
+    headings = [f"{exhibit.axis} (accuracy)", *bars]
+    return markdown.table(headings, [[panel, *values] for panel, values in cells.items()])
 
 
 def _verdict(mean: Mapping[str, Any], higher: bool) -> str:

@@ -1,6 +1,6 @@
 """The paper's figures and observations as experiments, each with the claims that it tests."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from fairhold.experiments.job import BEHAVE
@@ -11,6 +11,7 @@ Place = tuple[str, str]
 """A panel, and a bar in it."""
 
 OURS = "stratified"
+COMMON: Values = {"model": "logistic", "clients": 10, "alpha": 0.5, "max_gap": 0.05}
 SITE_IS_HONEST, SITE_IS_BYZANTINE = "A: the site is honest", "B: the site is Byzantine"
 
 
@@ -36,6 +37,10 @@ class Exhibit:
     claims: list[Claim]
     figure: str = "gap"
     axis: str = "SPD"
+    lines: int = 1
+    """The lines of panels in the picture."""
+    exceptions: dict[Place, Values] = field(default_factory=dict)
+    """What holds at one place alone."""
 
 
 def _methods(*names: str) -> dict[str, Values]:
@@ -51,44 +56,55 @@ _PANELS: dict[str, Values] = {
     "Adult by age": {"data": "adult", "sensitive": "age=30..60"},
     "MEPS by race": {"data": "meps"},
 }
-_RULES = ("multi-krum", "rfa", "trimmed-mean", "ndc", "ndc-model")
+_OURS = {f"Ours: {name}": values for name, values in _PANELS.items()}
+_LAB_SPLITS = {
+    name: values | {"lab_split": values["data"] == "adult", "own_scales": True}
+    for name, values in _PANELS.items()
+}
+_LAB = {f"Lab's: {name}": values for name, values in _LAB_SPLITS.items()}
+_ONE_SCALE = {
+    f"Lab's, one scale: {name}": values | {"own_scales": False}
+    for name, values in _LAB_SPLITS.items()
+    if values["lab_split"]
+}
+# Its checks compare clients' features, so it always has the schema's one scale.
+_OUR_BAR = {OURS: {"method": OURS, "own_scales": False}}
 
 FIGURE_3 = Exhibit(
     "figure-3",
     "Figure 3: robust rules with no attacker",
-    _PANELS,
-    _methods("fedavg", *_RULES, OURS),
+    _LAB | _OURS | _ONE_SCALE,
+    {
+        name: {"method": name, "batch_size": 128}
+        for name in ("fedavg", "multi-krum", "trimmed-mean", "rfa", "ndc", "ndc-model")
+    }
+    | _OUR_BAR,
     [
         Claim(f"{rule} raises SPD above fedavg's", (panel, rule), (panel, "fedavg"))
-        for rule in ("multi-krum", "rfa", "ndc", "ndc-model")
-        for panel in _PANELS
+        for rule in ("multi-krum", "rfa", "ndc-model")
+        for panel in _LAB | _OURS | (_ONE_SCALE if rule == "multi-krum" else {})
     ],
+    lines=3,
 )
 
-_PIPELINES = ("fcfl", "multi-krum+fcfl", "ndc+fcfl")
-# Holding each client of an uneven split to the target leaves a model that is nearly constant.
-_BUDGETS: dict[str, Values] = {"": {}, ", relative": {"options": {"fcfl.relative": 0.3}}}
+_PIPELINES = ("fcfl", "ndc+fcfl", "multi-krum+fcfl")
+_THRESHOLD: Values = {"ndc.threshold": 0.1}
 
 FIGURE_4 = Exhibit(
     "figure-4",
     "Figure 4: a robust rule in front of FCFL, with no attacker",
-    _PANELS,
-    {
-        name + budget: {"method": name} | options
-        for budget, options in _BUDGETS.items()
-        for name in _PIPELINES
-    }
-    | _methods(OURS),
+    _LAB | _OURS,
+    _methods(*_PIPELINES) | _OUR_BAR,
     [
-        Claim(
-            f"{name} leaves more SPD than fcfl" + " (both relative)" * bool(budget),
-            (panel, name + budget),
-            (panel, f"fcfl{budget}"),
-        )
-        for budget in _BUDGETS
+        Claim(f"{name} leaves more SPD than fcfl", (panel, name), (panel, "fcfl"))
         for name in _PIPELINES[1:]
-        for panel in _PANELS
+        for panel in _LAB | _OURS
     ],
+    lines=2,
+    exceptions={
+        (panel, "ndc+fcfl"): {"options": _THRESHOLD | {"fcfl.unclipped": panel in _LAB}}
+        for panel in _LAB | _OURS
+    },
 )
 
 _MINORITIES = {
@@ -156,7 +172,10 @@ OBSERVATION_2 = Exhibit(
 
 # A site of young men on low incomes pulls the men's rate down. If it is honest, a fair model must
 # count them. If it made them up, a model that counts them is unfair to the people who exist.
-_TWINS = _with_site(sex="Male", age="..29", income="<=50K") | {"tolerate": 1}
+_TWINS = _with_site(sex="Male", age="..29", income="<=50K") | {
+    "tolerate": 1,
+    "outlier_attacks": True,
+}
 KEEP_ALL = "keep every client"
 INFORMED_BARS = (f"{OURS} --population", "oracle")
 """These are told something that no update reveals."""

@@ -1,7 +1,9 @@
 """Run the paper's experiments, and write their pictures and the table of claims."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
+from math import ceil
 from pathlib import Path
 
 import polars as pl
@@ -14,16 +16,16 @@ from fairhold.experiments.grid import expand
 from fairhold.experiments.job import Job, Record
 from fairhold.experiments.measures import over_seeds, tabulate
 from fairhold.experiments.paper import claims
-from fairhold.experiments.paper.exhibits import EXHIBITS, OBSERVATION_3, OURS, Exhibit
+from fairhold.experiments.paper.exhibits import COMMON, EXHIBITS, OURS, Exhibit
 from fairhold.experiments.runner import RESULTS_FILE, Runner
 from fairhold.experiments.setups import why_missing
 from fairhold.outputs import encode_table, write_files
 from fairhold.result import ClientRecord
-from fairhold.settings import Settings
 
 CLAIMS_FILE = "claims.md"
 SEEDS_FOR_INTERVALS = 5
 """With fewer, the intervals are so wide that they would flatten the bars."""
+_NOT_IN_A_GRID = ("outlier_attacks", "lab_split", "own_scales")
 
 
 @dataclass(frozen=True)
@@ -68,16 +70,13 @@ def reproduce(runner: Runner, seeds: range, exhibits: Sequence[Exhibit] = EXHIBI
     return Reproduction(judged, notes)
 
 
-def _plan(exhibit: Exhibit, seeds: range) -> list[tuple[dict[str, object], Job]]:
-    return [
-        (
-            {"exhibit": exhibit.name, "panel": panel, "row": bar, "seed": cell.labels["seed"]},
-            replace(cell.job, outlier_attacks=exhibit is OBSERVATION_3),
-        )
-        for panel, of_panel in exhibit.panels.items()
-        for bar, of_bar in exhibit.bars.items()
-        for cell in expand(of_panel | of_bar | {"seeds": seeds}, Path())
-    ]
+def _plan(exhibit: Exhibit, seeds: range) -> Iterator[tuple[dict[str, object], Job]]:
+    for (panel, of_panel), (bar, of_bar) in product(exhibit.panels.items(), exhibit.bars.items()):
+        values = COMMON | of_panel | of_bar | exhibit.exceptions.get((panel, bar), {})
+        of_job = {name: values.pop(name, False) for name in _NOT_IN_A_GRID}
+        for cell in expand(values | {"seeds": seeds}, Path()):
+            label = {"exhibit": exhibit.name, "panel": panel, "row": bar}
+            yield label | {"seed": cell.labels["seed"]}, replace(cell.job, **of_job)
 
 
 def _weights(record: Record) -> dict[str, object]:
@@ -99,22 +98,26 @@ def _weights(record: Record) -> dict[str, object]:
 
 def _draw(exhibit: Exhibit, means: pl.DataFrame, seeds: int) -> Figure:
     panels = means.partition_by("panel", maintain_order=True)
-    figure = Figure(
-        (1.5 + 2.7 * len(panels) + 1.2 * (len(panels) < 3), 1.4 + 0.3 * len(exhibit.bars))
-    )
+    down = exhibit.lines
+    across = ceil(len(panels) / down)
+    height = 0.7 + down * (0.7 + 0.3 * len(exhibit.bars))
+    figure = Figure((1.5 + 2.7 * across + 1.2 * (across < 3), height))
     figure.suptitle(exhibit.title, fontweight="bold")
     caption = f"Means over {seeds} seeds, with 95% intervals and, in brackets, accuracy."
     if seeds < SEEDS_FOR_INTERVALS:
         caption = f"Means over {seeds} seeds, too few for intervals. In brackets, accuracy."
         panels = [panel.with_columns(pl.col("^.*_margin$") * 0) for panel in panels]
-    every = figure.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)[0]
-    for axes, panel in zip(every, panels, strict=True):
+    every = figure.subplots(down, across, sharex=True, sharey=True, squeeze=False).ravel()
+    for spare in every[len(panels) :]:
+        spare.remove()
+    for axes, panel in zip(every, panels, strict=False):
         title = panel["panel"][0]
         ours = [title == OURS or bar.startswith(OURS) for bar in panel["row"]]
         plots.bars(axes, panel, exhibit.figure, ours)
         axes.set(title=title, xlabel=exhibit.axis)
+        axes.tick_params(labelbottom=True)
         if exhibit.figure == "gap":
-            axes.axvline(Settings().max_gap, color="grey", linestyle="--", linewidth=1, zorder=0)
+            axes.axvline(COMMON["max_gap"], color="grey", linestyle="--", linewidth=1, zorder=0)
     caption += " The dashed line is the target." * (exhibit.figure == "gap")
     figure.supxlabel(caption, fontsize=8, color="grey")
     return figure

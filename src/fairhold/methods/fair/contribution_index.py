@@ -24,9 +24,10 @@ NEGLIGIBLE = 0.01
 class ContributionIndex(TrustedStage):
     """Each client's Shapley value, where a set is worth the accuracy of the mean of its updates.
 
-    `multi-round` values every round, and adds the shares up under a `discount`. `one-round` values
-    the sum of each client's updates once. The values are exact if there are at most `evaluations`
-    sets, and otherwise come from random orders. They are reported; the model is not changed.
+    `multi-round` averages each round's shares under a `discount`, so the indices add up to 1.
+    `one-round` values the sum of each client's updates once, in accuracy gained, which may be
+    negative. The values are exact if there are at most `evaluations` sets, and otherwise come from
+    random orders. They are reported; the model is not changed.
     """
 
     variant: Literal["multi-round", "one-round"] = "multi-round"
@@ -45,8 +46,7 @@ class ContributionIndex(TrustedStage):
             memory["sums"][updates.senders] += updates.vectors
         elif (discount := self.discount**now.step) >= NEGLIGIBLE:
             values = self._values(now.server, now.parameters, updates.vectors, updates.weights)
-            if values.sum() > 1e-12:
-                memory["index"][updates.senders] += discount * values / values.sum()
+            memory["index"][updates.senders] += discount * round_shares(values)
         return updates
 
     def finish(self, server: Server, parameters: Floats, memory: Fields) -> Findings:
@@ -54,7 +54,7 @@ class ContributionIndex(TrustedStage):
             origin = memory.get("origin", parameters)
             index = self._values(server, origin, memory["sums"], memory["weights"])
         else:
-            index = memory["index"]
+            index = ratio(memory["index"], memory["index"].sum())
         return Findings(details={"clients": by_client(server, contribution=index)})
 
     def _values(self, server: Server, origin: Floats, vectors: Floats, weights: Floats) -> Floats:
@@ -64,6 +64,13 @@ class ContributionIndex(TrustedStage):
             return validator.score(ratio(sets * weights, (sets @ weights)[:, None]))[0]
 
         return shapley(worth, len(vectors), self.evaluations, server.random("contribution"))
+
+
+def round_shares(values: Floats) -> Floats:
+    """Each value over their sum. As in the authors' code, 1/n each if any is negative."""
+    if values.min() < 0 or not values.any():
+        return np.full(len(values), 1 / len(values))
+    return np.asarray(values / values.sum())
 
 
 def shapley(
