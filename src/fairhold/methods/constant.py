@@ -23,7 +23,7 @@ class Constant(Method[State]):
         votes = np.sign(server.roll.rows @ (2.0 * server.setup.strata.labels - 1))
         parameters = np.zeros(server.setup.model.size)
         parameters[-1] = 1 if votes.sum() > 0 else -1
-        return State(parameters=parameters, influence=1.0 * server.roll.rows.any(axis=1))
+        return State(parameters=parameters, influence=np.sign(server.roll.rows.sum(axis=1)))
 
     def step(self, state: State, server: Server) -> State:
         return state
