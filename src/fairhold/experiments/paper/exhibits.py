@@ -94,7 +94,7 @@ FIGURE_4 = Exhibit(
     "figure-4",
     "Figure 4: a robust rule in front of FCFL, with no attacker",
     _LAB | _OURS,
-    {name: {"method": name, "rounds": 200} for name in _PIPELINES} | _OUR_BAR,
+    _methods(*_PIPELINES) | _OUR_BAR,
     [
         Claim(f"{name} leaves more SPD than fcfl", (panel, name), (panel, "fcfl"))
         for name in _PIPELINES[1:]
