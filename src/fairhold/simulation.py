@@ -21,7 +21,6 @@ from fairhold.federation.local import LocalRuntime
 from fairhold.federation.loop import OnProgress
 from fairhold.federation.messages import Clients, Responder, respond
 from fairhold.methods import build_method
-from fairhold.methods.stratified import PRIVATE_ANSWERS
 from fairhold.privacy.curator import Curator
 from fairhold.privacy.notes import SIMULATION_CAVEAT
 from fairhold.privacy.rows import encode_privately, offer_by_name
@@ -94,7 +93,7 @@ def simulate(
     honestly: Responder = respond
     notes = list(sites.notes)
     if settings.privacy_epsilon:
-        curator = curator or Curator(settings, PRIVATE_ANSWERS)
+        curator = curator or Curator(settings, {})
         split, honestly, checkpoint = PrivateSplit(sites, curator), curator.respond, None
         notes.append(SIMULATION_CAVEAT)
 

@@ -1,7 +1,7 @@
 """From the clients' last counts to the result: what was measured, and what was established."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from importlib.metadata import version
 from itertools import compress
@@ -11,15 +11,16 @@ from typing import Any
 import numpy as np
 
 from fairhold.arrays import Bools, Floats, ratio
+from fairhold.coordinator.verdict import judge
 from fairhold.federation.loop import Course
+from fairhold.federation.messages import Task
 from fairhold.federation.method import Findings, State
 from fairhold.federation.server import Server
 from fairhold.federation.tasks import EVALUATION
 from fairhold.metrics import gaps
-from fairhold.metrics.bound import Claims, bound, conditional_bound
+from fairhold.metrics.bound import Claims, Rates
 from fairhold.metrics.evaluation import evaluate
-from fairhold.privacy.notes import describe_privacy
-from fairhold.privacy.plan import REPORT, Plan
+from fairhold.metrics.guarantee import establish
 from fairhold.result import ClientRecord, Progress, Result, Verdict
 from fairhold.settings import Settings
 
@@ -37,31 +38,38 @@ class Tally:
     positives: Floats
     """NaN for a client that did not report."""
     excluded: list[int]
-    noise: float
-    """The most that privacy put on any of these counts, as a deviation."""
+    claims: Claims
+    """What the bound is taken over."""
+
+    @classmethod
+    def of(
+        cls,
+        server: Server,
+        task: Task,
+        positives: Floats,
+        excluded: list[int],
+        disproved: Sequence[int] = (),
+    ) -> "Tally":
+        """From a task's counts."""
+        return cls(server, positives, excluded, server.claims(task, positives, disproved))
 
     @cached_property
     def answered(self) -> Bools:
         """The clients whose counts are possible at all."""
-        return np.asarray((self.positives <= self.server.roll.rows).all(axis=1))
+        return np.asarray((self.positives <= self.server.roll.mass).all(axis=1))
 
     @cached_property
     def kept(self) -> Bools:
         """The clients whose counts the estimate believes."""
         return self.answered & ~np.isin(np.arange(len(self.positives)), self.excluded)
 
-    @cached_property
-    def claims(self) -> Claims:
-        """What the bound is taken over."""
-        return Claims.of(self.server.roll.rows, self.positives, self.answered, self.noise)
-
     def pooled(self, clients: Bools) -> tuple[Floats, Floats]:
         """Each stratum's rows and predicted positives over some clients."""
-        return self.server.roll.rows[clients].sum(axis=0), self.positives[clients].sum(axis=0)
+        return self.server.roll.mass[clients].sum(axis=0), self.positives[clients].sum(axis=0)
 
     def margin(self) -> float:
         """What the estimate adds, so that even the least sure gap is seldom too low."""
-        if not self.noise:
+        if not self.claims.noise:
             return 0.0
         rows, positives = self.pooled(self.kept)
         deviations = []
@@ -69,32 +77,49 @@ class Tally:
             cells = self.kept.sum() * members.sum(axis=1)
             spread = cells * (1 + np.nan_to_num(gaps.rates(rows, positives, members)) ** 2)
             deviations.append(np.sqrt(np.sort(ratio(spread, (members @ rows) ** 2))[-2:].sum()))
-        return float(SELDOM * self.noise * max(deviations))
+        return float(SELDOM * self.claims.noise * max(deviations))
 
-    def estimate(self) -> float:
-        """The largest gap if the kept clients' reports are true, at any known population shares."""
-        rows, positives = self.pooled(self.kept)
-        if (shares := self.server.population) is not None:
+    def believed(self, doubted: Sequence[int]) -> bool:
+        """Whether the target is met if the other kept clients' reports are true. It is not missed
+        where the groups are too small to compare."""
+        server, kept = self.server, self.kept & ~np.isin(np.arange(len(self.kept)), doubted)
+        rows, positives = (each[None] for each in self.pooled(kept))
+        people = (kept @ self.claims.people)[None]
+        claims = replace(
+            Claims.of(rows, positives),
+            people=people,
+            min_group=self.claims.min_group,
+            shares=server.anchors.population,
+        )
+        return all(
+            case.value <= each.limit
+            for each in server.setup.constraints
+            for case in Rates(claims, each.members).worst(each, self.margin())
+        )
+
+    def estimate(self, doubted: Sequence[int] = ()) -> float:
+        """The largest gap between groups that are not small, if the kept clients' reports are
+        true, at any known population shares."""
+        claims, kept = self.claims, self.kept & ~np.isin(np.arange(len(self.kept)), doubted)
+        rows, positives = self.pooled(kept)
+        if (shares := self.server.anchors.population) is not None:
             rows, positives = shares * (rows > 0), shares * ratio(positives, rows)
-        gap = gaps.largest_gap(rows, positives, self.server.setup.comparisons)
-        return min(gap + self.margin(), 1.0)
-
-    def bound(self) -> float:
-        """The bound that needs no assumption beyond f."""
-        return bound(self.claims, self.server.setup.comparisons, self.server.tolerate)
+        people, comparisons = kept @ claims.people, self.server.setup.comparisons
+        large = [members[members @ people >= claims.min_group] for members in comparisons]
+        return min(gaps.largest_gap(rows, positives, large) + self.margin(), 1.0)
 
 
-def observe(settings: Settings, server: Server, state: State) -> Progress:
+def observe(server: Server, task: Task, state: State) -> Progress:
     """One round's line in the history."""
     assert state.positives is not None
-    noise = Plan.of(settings).count_deviation(REPORT)
-    tally = Tally(server, state.positives, list(state.excluded), noise)
+    tally = Tally.of(server, task, state.positives, list(state.excluded), state.disproved)
     accuracy = gaps.accuracy(*tally.pooled(tally.kept))
+    on_gaps = [each for each in server.setup.constraints if each.favourable is None]
     return Progress(
         server.roll.exchanges,
         gaps.defined(accuracy),
         gaps.defined(tally.estimate()),
-        tally.bound(),
+        establish(on_gaps, tally.claims).gap,
     )
 
 
@@ -105,13 +130,13 @@ def assess(
     setup, state, clients = server.setup, course.state, len(server.names)
     replies = server.ask(EVALUATION, state.parameters)
     last = replies.spread("positives", clients, np.nan)
-    noise = Plan.of(settings).count_deviation(EVALUATION.name)
     never_used = [client for client in server.roll.refusals if not state.influence[client]]
-    tally = Tally(server, last, [*state.excluded, *never_used], noise)
+    tally = Tally.of(server, EVALUATION, last, [*state.excluded, *never_used], state.disproved)
+    noise = tally.claims.noise
 
     # A simulation knows who is honest, and is scored on their rows whatever the method kept.
     scored = tally.kept if attackers is None else tally.answered & ~attackers
-    notes = [*course.notes, *findings.notes, *_notes(settings, server, tally)]
+    notes = [*course.notes, *findings.notes, *_notes(server, tally)]
     if attackers is None:
         attackers = np.zeros(clients, bool)
         if tally.excluded:
@@ -119,8 +144,10 @@ def assess(
     training = evaluate(*tally.pooled(scored), setup.strata)
     held_out = replies.spread("held_out_rows", clients)
     # Nobody may outweigh the rest in the figures with more held-out rows than its enrolment gives.
-    expected = server.roll.rows.sum(axis=1) * settings.holdout / (1 - settings.holdout)
-    swollen = scored & (held_out.sum(axis=1) > 2 * expected + 20 + 6 * noise * len(setup.strata))
+    expected = server.roll.mass.sum(axis=1) * settings.holdout / (1 - settings.holdout)
+    heaviest = ratio(tally.claims.squares.sum(axis=1), server.roll.mass.sum(axis=1), 1)
+    slack = (20 + 6 * noise * len(setup.strata)) * heaviest
+    swollen = scored & (held_out.sum(axis=1) > 2 * expected + slack)
     if swollen.any():
         notes.append(
             "Left out of accuracy and gaps, for claiming over twice the held-out rows that their "
@@ -135,20 +162,25 @@ def assess(
         else training
     )
 
-    estimate, worst = tally.estimate(), tally.bound()
-    conditional = None
-    if findings.conflicts is not None:
-        conditional = conditional_bound(
-            tally.claims, setup.comparisons, server.tolerate, findings.conflicts
-        )
+    own, new, certified = judge(server, tally.claims, replies, findings, state.parameters)
+    doubted = () if own.met else findings.limited[: tally.claims.sets.tolerate]
+    estimate = 0.0 if findings.constant else tally.estimate(doubted)
+    verdict: Verdict = "certified"
+    if not certified:
+        believed = tally.believed(doubted)
+        verdict = "unverified" if own.met or believed else "missed"
     return Result(
         accuracy=evaluation.accuracy.value,
         gaps=evaluation.gaps(settings.metrics),
         evaluated_on="held-out" if held_out.any() else "training",
         estimate=gaps.defined(estimate),
-        bound=worst,
-        conditional_bound=conditional,
-        verdict=_verdict(estimate, worst, settings.max_gap),
+        bound=own.gap,
+        new_bound=new and new.gap,
+        ratio_bound=own.ratio,
+        new_ratio_bound=new and new.ratio,
+        small_groups=own.small_groups,
+        rests_on=[] if certified else [server.names[client] for client in doubted],
+        verdict=verdict,
         rounds=server.roll.exchanges,
         tolerate=server.tolerate,
         clients=_client_records(tally, state, attackers),
@@ -161,12 +193,6 @@ def assess(
         versions={"python": python_version()}
         | {package: _version(package) for package in ("fairhold", "numpy", "numba", "polars")},
     )
-
-
-def _verdict(estimate: float, worst: float, target: float) -> Verdict:
-    if worst <= target:
-        return "certified"
-    return "unverified" if estimate <= target else "missed"
 
 
 def _client_records(tally: Tally, state: State, attackers: Bools) -> list[ClientRecord]:
@@ -201,8 +227,8 @@ def _client_records(tally: Tally, state: State, attackers: Bools) -> list[Client
     return records
 
 
-def _notes(settings: Settings, server: Server, tally: Tally) -> list[str]:
-    notes = describe_privacy(settings, tally.margin())
+def _notes(server: Server, tally: Tally) -> list[str]:
+    notes = server.setup.noise.notes(tally.margin())
     absent = [server.names[client] for client in server.roll.absent]
     silent = [
         name
@@ -216,6 +242,6 @@ def _notes(settings: Settings, server: Server, tally: Tally) -> list[str]:
             f"No usable last counts came from {', '.join(silent)}. The bound gives their "
             "enrolled rows the worst predictions, and the other figures leave them out."
         )
-    if server.population is not None:
+    if server.anchors.population is not None:
         notes.append("The estimate weighs each stratum by its given share of the population.")
     return notes

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,14 @@ from fairhold.arrays import Bools
 from fairhold.coordinator.assessment import assess, observe
 from fairhold.data.cohort import Cohort
 from fairhold.data.population import read_population
+from fairhold.data.reference import read_reference
 from fairhold.errors import InputError, unknown
 from fairhold.federation.checkpoint import Checkpoint
 from fairhold.federation.loop import OnProgress, run_rounds
 from fairhold.federation.messages import Setup
-from fairhold.federation.server import Roll, Runtime, Server
+from fairhold.federation.release import Noise
+from fairhold.federation.server import Anchors, Roll, Runtime, Server
+from fairhold.federation.tasks import CENSUS
 from fairhold.methods import build_method
 from fairhold.models import build_model
 from fairhold.privacy.plan import check_private
@@ -27,6 +30,7 @@ from fairhold.schema.definition import Schema
 from fairhold.settings import Settings
 from fairhold.storage import pack
 from fairhold.tables.files import read_table
+from fairhold.tables.spelling import fold
 from fairhold.trained import TrainedModel
 
 
@@ -48,12 +52,23 @@ def check_settings(settings: Settings) -> None:
             read_table(Path(settings.population), settings.encoding)
 
 
-def make_setup(settings: Settings, schema: Schema, module: Any = None) -> Setup:
+def make_setup(
+    settings: Settings, schema: Schema, module: Any = None, noise: Noise | None = None
+) -> Setup:
     """What the coordinator and every client derive from the settings and the schema."""
     _refuse_stray_options(settings)
     model = build_model(settings.model, schema, device=settings.device, module=module)
     frequencies = np.asarray(schema.frequencies)
-    return Setup(settings, schema.strata, model, schema.width, schema.dense_width, frequencies)
+    return Setup(
+        settings,
+        schema.strata,
+        model,
+        schema.width,
+        schema.dense_width,
+        frequencies,
+        noise or Noise(),
+        _favourable(settings, schema),
+    )
 
 
 def coordinate(
@@ -79,26 +94,47 @@ def coordinate(
     method = build_method(settings)
     if method.server_rows and server_data is None:
         raise InputError(f"{settings.method} needs trusted rows at the server, which has none.")
-    population = (
-        read_population(Path(settings.population), schema, settings.encoding)
-        if settings.population
-        else None
-    )
+    anchors = _anchors(settings, schema, names)
     roll = Roll(np.zeros((len(names), len(setup.strata))), exchanges=1)  # the schema took one
     tolerate = settings.tolerated(len(names))
-    server = Server(setup, runtime, names, tolerate, roll, population, server_data)
+    server = Server(setup, runtime, names, tolerate, roll, anchors, server_data)
 
     saved = None
     if checkpoint:
-        digest = hashlib.sha256(pack((settings, schema, names, hashes, population))).hexdigest()
+        digest = hashlib.sha256(pack((settings, schema, names, hashes, anchors))).hexdigest()
         saved = Checkpoint(checkpoint, digest, save_interval)
-    course = run_rounds(method, server, partial(observe, settings, server), progress, saved)
+    course = run_rounds(
+        method, server, partial(observe, server, next(iter(method.tasks), CENSUS)), progress, saved
+    )
     findings = method.finish(course.state, server)
     result = assess(settings, server, course, findings, attackers)
     return Run(
         msgspec.structs.replace(result, notes=[*schema.notes, *result.notes], data_hashes=hashes),
         TrainedModel(schema, settings.model, server.setup.model, course.state.parameters),
     )
+
+
+def _anchors(settings: Settings, schema: Schema, names: tuple[str, ...]) -> Anchors:
+    for name in settings.trust:
+        if name not in names:
+            raise unknown("client", name, names)
+    anchors = Anchors(trusted=tuple(map(names.index, settings.trust)))
+    if settings.population:
+        shares = read_population(Path(settings.population), schema, settings.encoding)
+        anchors = replace(anchors, population=shares)
+    if settings.reference:
+        rows, labelled = read_reference(
+            settings.reference, schema, settings.encoding, settings.weight
+        )
+        anchors = replace(anchors, reference=rows, labelled=labelled)
+    return anchors
+
+
+def _favourable(settings: Settings, schema: Schema) -> int:
+    answers = [fold(each) for each in schema.classes]
+    if settings.favourable is not None and fold(settings.favourable) not in answers:
+        raise unknown("value of the label", settings.favourable, schema.classes)
+    return 1 if settings.favourable is None else answers.index(fold(settings.favourable))
 
 
 def _refuse_stray_options(settings: Settings) -> None:

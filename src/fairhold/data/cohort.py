@@ -69,6 +69,24 @@ class Cohort:
         """Each row's label, 0 or 1."""
         return self.per_row(label_of(np.arange(self.counts.shape[1])).astype(np.float32))
 
+    @cached_property
+    def mass(self) -> Floats:
+        """The total weight of each cell's rows: their count, if rows have no weights."""
+        return self.counts.astype(float) if self.weights is None else self.cell_sums(self.weights)
+
+    def weighted(self, per_row: Array) -> Array:
+        """A value of each row, along the last axis, times the row's weight."""
+        return per_row if self.weights is None else per_row * self.weights
+
+    def survival(self, scores: Floats, thresholds: Floats) -> Floats:
+        """The weight of each cell's rows that reach each of the ascending thresholds."""
+        bins = len(thresholds) + 1
+        place = self.per_row(bins * np.arange(self.counts.size).reshape(self.counts.shape))
+        place += thresholds.searchsorted(np.nan_to_num(scores, nan=-np.inf), side="right")
+        held = np.bincount(place, self.weights, self.counts.size * bins).astype(float)
+        reaching = held.reshape(*self.counts.shape, bins)[..., :0:-1].cumsum(axis=-1)[..., ::-1]
+        return np.minimum(reaching, self.mass[..., None])  # weights were added in another order
+
     def per_row(self, per_cell: Array) -> Array:
         """Repeat a value of each cell (or anything that broadcasts to cells) for its rows."""
         return np.repeat(np.broadcast_to(per_cell, self.counts.shape), self.counts.ravel())

@@ -9,7 +9,9 @@ import numpy as np
 
 from fairhold.arrays import Array, Bools, Floats, Ints, generator
 from fairhold.data.cohort import Cohort
+from fairhold.federation.release import Noise, Release
 from fairhold.models.base import Model
+from fairhold.objectives.fairness import Constraint, constraints
 from fairhold.objectives.strata import Strata
 from fairhold.settings import MIN_ROWS, TrainingSettings
 
@@ -73,6 +75,14 @@ class Setup:
     """How many of them come before the one-hot categories."""
     frequencies: Floats = field(default_factory=lambda: np.empty(0))
     """The share of rows in which each feature is present: 1 for a quantity."""
+    noise: Noise = field(default_factory=Noise)
+    favourable: int = 1
+    """The label that people want to be given."""
+
+    @cached_property
+    def constraints(self) -> list[Constraint]:
+        """The fairness target."""
+        return constraints(self.strata, self.settings, self.favourable)
 
     @cached_property
     def comparisons(self) -> list[Floats]:
@@ -130,6 +140,7 @@ class Clients:
     """What clients carry between rounds, with a first axis for the clients. It starts at zero."""
     cache: Fields = field(default_factory=dict)
     """What can be computed again from the rows and the request. It is not saved."""
+    release: Release = field(default_factory=Release)
 
     @cached_property
     def shareable(self) -> Bools:
@@ -161,6 +172,11 @@ class Task:
     name: str
     form: Callable[[Setup, Request], Mapping[str, Field]]
     answer: Callable[[Clients, Request], Fields]
+    shares: Mapping[str, float] = field(default_factory=dict, compare=False)
+    """Each field's share of a privacy budget. To give them is to promise that every figure leaves
+    through `Clients.release`. A task with none cannot be protected."""
+    repeated: bool = False
+    """Whether it is asked in every round, and not once."""
 
 
 Responder = Callable[[Task, Clients, Request], Fields]

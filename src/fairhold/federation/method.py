@@ -27,6 +27,8 @@ class State:
     """Set by a method that finishes before its planned number of steps."""
     excluded: dict[int, str] = field(default_factory=dict)
     """The clients left out of the model, each with the evidence."""
+    disproved: list[int] = field(default_factory=list)
+    """Those of them whose reports no rows could have produced. They are left out of the bound."""
     evidence: dict[int, str] = field(default_factory=dict)
     """What is known against clients that were kept."""
     positives: Floats | None = None
@@ -40,11 +42,18 @@ MethodState = TypeVar("MethodState", bound=State)
 class Findings:
     """What a method has to tell about a finished run, beyond its state."""
 
-    conflicts: Floats | None = None
-    """Clients × clients: 1 where two clients' reports cannot both come from one population."""
     details: dict[str, Any] = field(default_factory=dict)
     """Plain JSON values for `result.json`."""
     notes: tuple[str, ...] = ()
+    limited: tuple[int, ...] = ()
+    """The clients whose counts were too extreme to cover in full, the most extreme first."""
+    optimism: Floats | None = None
+    """`Claims.optimism`, with a last row for any reference rows. Without it, only held-out rows
+    can speak for new people."""
+    constant: bool = False
+    """Whether the model gives everyone the same answer, which no report can dispute."""
+    calibration: tuple[float, float] = (1.0, 0.0)
+    """The slope and intercept that turn a logit into the log-odds of a positive label."""
 
 
 class Method(ABC, Generic[MethodState]):

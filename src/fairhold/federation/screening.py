@@ -14,7 +14,7 @@ class Overflow(str):
 
 
 def screen(
-    received: Mapping[int, Fields | str], form: Mapping[str, Field]
+    received: Mapping[int, Fields | str], form: Mapping[str, Field], whole: bool = True
 ) -> tuple[Replies, Refusals]:
     """Check replies that came one by one, and stack them in the order of the clients."""
     refused: Refusals = {}
@@ -32,12 +32,16 @@ def screen(
         )
         for name, field in form.items()
     }
-    replies, out_of_range = screen_stacked(Replies(np.array(list(formed), int), stacked), form)
+    replies, out_of_range = screen_stacked(
+        Replies(np.array(list(formed), int), stacked), form, whole
+    )
     return replies, refused | out_of_range
 
 
-def screen_stacked(replies: Replies, form: Mapping[str, Field]) -> tuple[Replies, Refusals]:
-    """Check the values of replies that are already stacked."""
+def screen_stacked(
+    replies: Replies, form: Mapping[str, Field], whole: bool = True
+) -> tuple[Replies, Refusals]:
+    """Check the values of replies that are already stacked. Weighted counts are not `whole`."""
     refused: Refusals = {}
     for name, field in form.items():
         if not replies[name].size:
@@ -45,7 +49,7 @@ def screen_stacked(replies: Replies, form: Mapping[str, Field]) -> tuple[Replies
         values = replies[name].reshape(len(replies), -1)
         low, high = values.min(axis=1), values.max(axis=1)
         valid = (low >= field.low) & (high <= field.high)  # NaN fails both
-        if field.is_count:
+        if whole and field.is_count:
             valid &= (values == np.rint(values)).all(axis=1)
         for row in np.flatnonzero(~valid):
             finite = np.isfinite(low[row]) and np.isfinite(high[row])

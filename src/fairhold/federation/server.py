@@ -1,6 +1,6 @@
 """All that a server half can see and do: ask the clients, and read their screened replies."""
 
-from collections.abc import Mapping, Sized
+from collections.abc import Collection, Mapping, Sized
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -12,6 +12,9 @@ from fairhold.errors import RunError
 from fairhold.federation.messages import Fields, Replies, Request, Setup, Task
 from fairhold.federation.screening import Overflow, screen, screen_stacked
 from fairhold.federation.tasks import CENSUS
+from fairhold.metrics.bound import Claims
+from fairhold.metrics.sets import Sets
+from fairhold.objectives.fairness import Constraint
 
 
 class Diverged(RunError):
@@ -41,6 +44,30 @@ class Roll:
     """The latest reason that each client's reply was missing or refused."""
     absent: list[int] = field(default_factory=list)
     """Clients that never enrolled. No bound could cover their rows, so they are not asked again."""
+    totals: Fields = field(default_factory=dict)
+    """The census's other fields."""
+
+    @property
+    def mass(self) -> Floats:
+        """Each cell's total weight: its rows, if they have no weights."""
+        return self.totals.get("mass", self.rows)
+
+
+@dataclass(frozen=True)
+class Anchors:
+    """What the coordinator knows without asking the clients."""
+
+    population: Floats | None = None
+    """Each stratum's share."""
+    reference: Cohort | None = None
+    """Trusted rows. With no labels, each is in the first stratum of its groups."""
+    labelled: bool = False
+    trusted: tuple[int, ...] = ()
+    """The clients that are known to be honest."""
+
+    def measure(self, constraint: Constraint) -> bool:
+        """Whether the reference rows give this constraint's rates."""
+        return self.reference is not None and (self.labelled or not constraint.needs_labels)
 
 
 @dataclass
@@ -52,8 +79,7 @@ class Server:
     names: tuple[str, ...]
     tolerate: int
     roll: Roll
-    population: Floats | None = None
-    """Each stratum's known share of the population."""
+    anchors: Anchors = Anchors()
     data: Cohort | None = None
     """Trusted rows, only for the methods that are defined with them."""
     _overflowed: int = field(init=False, default=0)
@@ -71,10 +97,11 @@ class Server:
         request = Request(task.name, self.roll.exchanges, parameters, buffers, arrays)
         received = self.runtime.exchange(task, request, asked)
         form = task.form(self.setup, request)
+        whole = not self.setup.settings.weight
         if isinstance(received, Replies):
-            replies, refused = screen_stacked(received, form)
+            replies, refused = screen_stacked(received, form, whole)
         else:
-            replies, refused = screen(received, form)
+            replies, refused = screen(received, form, whole)
         self.roll.exchanges += 1
         self._overflowed = sum(isinstance(reason, Overflow) for reason in refused.values())
         for client, reason in refused.items():
@@ -87,6 +114,9 @@ class Server:
         for _ in range(2):  # one missed deadline should not cost a site the whole run
             replies = self.ask(CENSUS, np.empty(0), to=waiting)
             self.roll.rows[replies.senders] = replies["rows"]
+            for name in replies.fields.keys() - {"rows"}:
+                earlier = self.roll.totals.get(name, 0)
+                self.roll.totals[name] = earlier + replies.spread(name, len(self.names))
             if not len(waiting := np.setdiff1d(waiting, replies.senders)):
                 break
         self.roll.absent = waiting.tolist()
@@ -96,6 +126,32 @@ class Server:
     def enrolled(self) -> Ints:
         """The clients that may be asked."""
         return np.delete(np.arange(len(self.names)), self.roll.absent)
+
+    def claims(self, task: Task, positives: Floats, disproved: Collection[int] = ()) -> Claims:
+        """What a task's counts of yeses say. A disproved client is one of the f, and is left out."""
+        roll, noise, everyone = self.roll, self.setup.noise, np.arange(len(self.names))
+        there = ~np.isin(everyone, [*disproved, *roll.absent])[:, None]
+        tolerate = max(self.tolerate - len(disproved), 0)
+        return replace(
+            Claims.of(roll.mass * there, np.where(there, positives, 0)),
+            sets=Sets(tolerate, np.isin(everyone, self.anchors.trusted) | ~there[:, 0]),
+            people=roll.rows * there,
+            squares=roll.totals.get("squares", roll.rows) * there,
+            min_group=self.setup.settings.min_group,
+            noise=max(noise.counts(CENSUS.name, "rows"), noise.counts(task.name, "positives")),
+            hidden=np.reshape(roll.totals.get("hidden", 0.0), (-1, 1)) * there,
+        )
+
+    def reference_claims(self, positives: Floats) -> Claims:
+        """The same of the reference rows, as one client that nobody doubts."""
+        rows = self.anchors.reference
+        assert rows is not None
+        return replace(
+            Claims.of(rows.mass, positives),
+            people=rows.counts.astype(float),
+            squares=rows.mass if rows.weights is None else rows.cell_sums(rows.weights**2),
+            min_group=1,
+        )
 
     def require_majority(self, replies: Sized, asked: int) -> None:
         """Stop if so many replies are missing that Byzantine clients could outvote the rest."""

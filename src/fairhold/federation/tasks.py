@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from fairhold.arrays import Floats
-from fairhold.data.cohort import Cohort
 from fairhold.federation.messages import (
+    MOST_ROWS,
     Clients,
     Field,
     Fields,
@@ -14,21 +13,27 @@ from fairhold.federation.messages import (
     Task,
     count_field,
 )
+from fairhold.federation.release import GRID
 from fairhold.objectives.binary import decide
 
 
-def predicted_positives(clients: Clients, request: Request, cohort: Cohort) -> Floats:
-    """How many rows of each cell the requested model predicts positive."""
-    logits = clients.setup.model.logits(request.parameters, cohort.features)
-    return cohort.cell_sums(decide(logits))
-
-
 def _census_form(setup: Setup, request: Request) -> dict[str, Field]:
-    return {"rows": count_field((len(setup.strata),), Role.ROWS)}
+    shape = (len(setup.strata),)
+    form = {"rows": count_field(shape, Role.ROWS), "hidden": Field((), low=0, high=MOST_ROWS)}
+    weights = ("mass", "squares") if setup.settings.weight else ()
+    return form | {name: Field(shape, low=0) for name in weights}
 
 
 def _census(clients: Clients, request: Request) -> Fields:
-    return {"rows": clients.cohort.counts.astype(float)}
+    cohort, release = clients.cohort, clients.release
+    fields = {
+        "rows": release.people(clients, cohort),
+        "hidden": np.full(len(cohort.names), float(release.hidden(clients))),
+    }
+    if cohort.weights is not None:
+        for name, each in (("mass", np.ones_like(cohort.weights)), ("squares", cohort.weights)):
+            fields[name] = release.count(clients, cohort, request, name, each)
+    return fields
 
 
 def _evaluation_form(setup: Setup, request: Request) -> dict[str, Field]:
@@ -37,14 +42,22 @@ def _evaluation_form(setup: Setup, request: Request) -> dict[str, Field]:
         "positives": count_field(shape, Role.POSITIVES),
         "held_out_rows": count_field(shape, Role.ROWS),
         "held_out_positives": count_field(shape, Role.POSITIVES),
+        "scores": Field((*shape, len(GRID)), low=0),
     }
 
 
 def _evaluate(clients: Clients, request: Request) -> Fields:
+    cohort, held_out, model = clients.cohort, clients.held_out, clients.setup.model
+    fitted, fresh = (model.logits(request.parameters, each.features) for each in (cohort, held_out))
+    count = clients.release.count
+    scored = (held_out, fresh) if clients.setup.settings.holdout else (cohort, fitted)
     return {
-        "positives": predicted_positives(clients, request, clients.cohort),
-        "held_out_rows": clients.held_out.counts.astype(float),
-        "held_out_positives": predicted_positives(clients, request, clients.held_out),
+        "positives": count(clients, cohort, request, "positives", decide(fitted)),
+        "held_out_rows": count(clients, held_out, request, "held_out_rows", np.ones(len(fresh))),
+        "held_out_positives": count(
+            clients, held_out, request, "held_out_positives", decide(fresh)
+        ),
+        "scores": clients.release.survival(clients, scored[0], request, "scores", scored[1]),
     }
 
 
@@ -59,7 +72,8 @@ def _measure_buffers(clients: Clients, request: Request) -> Fields:
     return {"buffers": np.where(enough, measured, model.buffers)}
 
 
-CENSUS = Task("census", _census_form, _census)
-EVALUATION = Task("evaluation", _evaluation_form, _evaluate)
+CENSUS = Task("census", _census_form, _census, {"rows": 0.05})
+EVALUATION = Task("evaluation", _evaluation_form, _evaluate, {"positives": 0.05})
+"""Its `scores` are of the held-out rows, or of the training rows if none are held out."""
 BUFFERS = Task("buffers", _buffers_form, _measure_buffers)
 COMMON_TASKS = (CENSUS, EVALUATION, BUFFERS)

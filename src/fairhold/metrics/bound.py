@@ -1,180 +1,196 @@
-"""The most that a gap can be on the honest clients' rows, whichever f clients lie.
+"""The most that two groups' rates can differ on the honest clients' rows, whichever f clients lie.
 
-The honest clients are one of the sets of at least n - f clients, and their counts are true. So
-the largest gap over those sets is an upper bound. The sets are listed while they are few. Past
-that, each group's rate is pushed to its own extreme, which can only raise the bound.
-
-Where the counts are noisy, each group's are widened so that the bound fails with a chance of RISK.
+The honest clients are one of the sets of at least n - f, and their counts are true. So the largest
+difference over those sets is an upper bound. It is exact while the sets are few enough to list.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from itertools import combinations
-from math import comb
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
-from fairhold.arrays import Bools, Floats, ratio
-from fairhold.metrics.gaps import present
+from fairhold.arrays import Bools, Floats, Ints, ratio
+from fairhold.metrics.sets import Sets
+from fairhold.objectives.fairness import Constraint
 
-MOST_SETS = 20_000
 RISK = 0.001
+"""The chance that noise on the counts makes a bound fail."""
+SAMPLING_RISK = 0.05
+"""The chance that a bound for new people fails."""
+BATCH = 32
+"""How many pairs of groups are examined at a time."""
 
 
 @dataclass(frozen=True)
 class Claims:
-    """Each cell's rows, and the fewest and most of them that can be predicted positive."""
+    """What clients say of their cells, and whom to doubt. Arrays are clients × strata."""
 
     rows: Floats
+    """Each cell's rows, or their total weight."""
     fewest: Floats
     most: Floats
+    """The fewest and the most of them that get a yes."""
+    sets: Sets
+    people: Floats
+    """Each cell's rows, whatever their weights."""
+    squares: Floats
+    """The sum of their squared weights."""
+    min_group: int = 1
+    """On a set with fewer of its people, a group is not compared."""
+    shares: Floats | None = None
+    """Each stratum's known share of the population, in place of the clients' own mix."""
     noise: float = 0.0
     """The deviation of the Gaussian noise on each count, which was then rounded and clamped."""
+    hidden: Floats | float = 0.0
+    """The most rows that a cell reported as empty may hold."""
+    optimism: Floats | float = 0.0
+    """How much higher each cell's rate would be, had the model not been fitted to its rows."""
 
     @classmethod
-    def of(cls, rows: Floats, positives: Floats, answered: Bools, noise: float = 0.0) -> "Claims":
-        """A client that did not answer may have any predictions on its enrolled rows."""
-        known = answered[:, None]
-        return cls(rows, np.where(known, positives, 0), np.where(known, positives, rows), noise)
+    def of(cls, rows: Floats, positives: Floats, tolerate: int = 0) -> "Claims":
+        """Exact counts. NaN or an impossible count is no answer, so it may stand for any."""
+        known = (positives <= rows).all(axis=1, keepdims=True)
+        sets = Sets(tolerate, np.zeros(len(rows), bool))
+        return cls(
+            rows, np.where(known, positives, 0), np.where(known, positives, rows), sets, rows, rows
+        )
 
-    def doubt(self, cells: Floats, groups: int) -> Floats:
-        """The most that noise moves a sum over so many cells, for all of `groups` at once.
 
-        Clamping shifts a count's mean by at most E max of two noises, σ/√π, and rounding by a
-        half. What is left is a Lipschitz function of Gaussians, so it has their tails. The honest
-        clients are one fixed set, so the number of sets does not enter.
+class Case(NamedTuple):
+    """Two groups, and the set of clients on which the first's rate is furthest above the other's."""
+
+    higher: int
+    lower: int
+    clients: Floats
+    value: float
+    """A bound on the constraint's left side, with the pair's margin."""
+
+
+class Rates:
+    """The groups' rates that one constraint compares, over every set of clients.
+
+    A group's rate is a fixed mix of *terms*, each a ratio of two sums over the set. The terms are
+    the groups themselves or, with known shares, the strata.
+    """
+
+    def __init__(self, claims: Claims, members: Floats) -> None:
+        self.claims, self.members = claims, members
+        self.terms, self.mix = members, np.eye(len(members))
+        if claims.shares is not None:
+            self.terms = np.eye(members.shape[1])
+            self.mix = ratio(members * claims.shares, (members @ claims.shares)[:, None])
+        self.rows, self.fewest, self.most = (
+            each @ self.terms.T for each in (claims.rows, claims.fewest, claims.most)
+        )
+        self.people = claims.people @ members.T
+        self.compared: Bools = (self.people.sum(axis=0) >= claims.min_group) & self.mix.any(axis=1)
+        self.pooled = ratio((self.fewest + self.most).sum(axis=0) / 2, self.rows.sum(axis=0))
+
+    def worst(self, constraint: Constraint, margins: Floats | float = 0.0) -> list[Case]:
+        """The worst pairs of groups, the very worst first. `margins` is added to each pair's."""
+        high, low = (each.max(axis=0) for each in (self._extremes[0], -self._extremes[1]))
+        margins = np.broadcast_to(margins, (len(high), len(high)))
+        ceilings = np.add.outer(constraint.high * high, constraint.low * low) + margins
+        pairs = np.outer(self.compared, self.compared) & ~np.eye(len(high), dtype=bool)
+        waiting = np.flatnonzero(pairs)
+        waiting = waiting[np.argsort(-ceilings.ravel()[waiting], kind="stable")]
+        cases: list[Case] = []
+        while len(waiting) and (not cases or ceilings.flat[waiting[0]] > cases[0].value):
+            (a, b), waiting = np.divmod(waiting[:BATCH], len(high)), waiting[BATCH:]
+            values, sets = self._examine(constraint, a, b)
+            values = np.minimum(values + margins[a, b], ceilings[a, b])
+            cases += map(Case, a.tolist(), b.tolist(), sets, values.tolist())
+            cases = sorted(cases, key=lambda case: -case.value)[:BATCH]
+        return [case for case in cases if case.value > -np.inf]
+
+    def blur(self, constraint: Constraint, groups: int) -> Floats:
+        """What hidden rows and noise can add to each pair, for so many groups at once.
+
+        Clamping shifts a count's mean by at most σ/√π, and rounding by a half. What is left is a
+        Lipschitz function of Gaussians, so it has their tails. The honest clients are one fixed
+        set, so the number of sets does not enter.
         """
-        tail = np.sqrt(2 * cells * np.log(4 * groups / RISK))
-        return np.asarray(self.noise * (cells / np.sqrt(np.pi) + tail) + cells / 2)
-
-
-@dataclass(frozen=True)
-class Case:
-    """Two groups' cells (clients × strata, 1 where counted), and how far apart their rates are."""
-
-    gap: float
-    higher: Floats
-    lower: Floats
-
-
-def bound(claims: Claims, comparisons: Sequence[Floats], tolerate: int) -> float:
-    """The bound that needs no assumption beyond f. An undefined rate gives 1."""
-    return _largest(claims, comparisons, tolerate, _listed_sets(len(claims.rows), tolerate))
-
-
-def conditional_bound(
-    claims: Claims, comparisons: Sequence[Floats], tolerate: int, conflicts: Floats
-) -> float | None:
-    """The bound over the sets with no conflict inside them, or `None` if there is no such set."""
-    sets = _listed_sets(len(claims.rows), tolerate)
-    if sets is not None:
-        sets = conflict_free(sets, conflicts)
-        return _largest(claims, comparisons, tolerate, sets) if len(sets) else None
-    kept = possible_members(conflicts, tolerate)
-    if (left := tolerate - int((~kept).sum())) < 0:
-        return None
-    rows, fewest, most = claims.rows[kept], claims.fewest[kept], claims.most[kept]
-    return bound(replace(claims, rows=rows, fewest=fewest, most=most), comparisons, left)
-
-
-def worst_cases(claims: Claims, comparisons: Sequence[Floats], tolerate: int) -> list[Case] | None:
-    """For each group, the case that puts it furthest above another; `None` if one is undefined."""
-    return _cases(claims, comparisons, tolerate, _listed_sets(len(claims.rows), tolerate))
-
-
-def possible_members(conflicts: Floats, tolerate: int) -> Bools:
-    """The clients that may belong to a conflict-free set of n - f. Leaving one out takes proof."""
-    sets = _listed_sets(len(conflicts), tolerate)
-    if sets is not None:
-        return np.asarray(conflict_free(sets, conflicts).any(axis=0))
-    kept = np.asarray(np.diag(conflicts) == 0)
-    # A member's rivals are all outside the set, as are those already ruled out: f at most.
-    while (left := tolerate - (~kept).sum()) >= 0:
-        ruled_out = kept & (conflicts @ kept > left)
-        if not ruled_out.any():
-            return kept
-        kept &= ~ruled_out
-    return np.zeros_like(kept)
-
-
-def conflict_free(sets: Floats, conflicts: Floats) -> Floats:
-    """The sets in which no two clients conflict, and none contradicts itself."""
-    result: Floats = sets[np.einsum("si,si->s", sets @ conflicts, sets) == 0]
-    return result
-
-
-@lru_cache(maxsize=4)
-def _listed_sets(clients: int, tolerate: int) -> Floats | None:
-    """Every set of at least n - f clients as a row of 0s and 1s, if they are few enough."""
-    if tolerate > 8 or sum(comb(clients, size) for size in range(tolerate + 1)) > MOST_SETS:
-        return None
-    left_out = [each for size in range(tolerate + 1) for each in combinations(range(clients), size)]
-    sets = np.ones((len(left_out), clients))
-    for row, each in enumerate(left_out):
-        sets[row, list(each)] = 0
-    return sets
-
-
-def _largest(
-    claims: Claims, comparisons: Sequence[Floats], tolerate: int, sets: Floats | None
-) -> float:
-    cases = _cases(claims, comparisons, tolerate, sets)
-    return 1.0 if cases is None else max(case.gap for case in cases)
-
-
-def _cases(
-    claims: Claims, comparisons: Sequence[Floats], tolerate: int, sets: Floats | None
-) -> list[Case] | None:
-    cases = []
-    for comparison in comparisons:
-        # A noisy count of 0 does not show that a group is absent.
-        members = comparison if claims.noise else present(claims.rows.sum(axis=0), comparison)
-        rows, fewest, most = (x @ members.T for x in (claims.rows, claims.fewest, claims.most))
-        holders = (rows > 0).sum(axis=0) - tolerate if sets is None else sets @ rows
-        if len(members) < 2 or holders.min() <= 0:
-            return None
-        if sets is None:
-            highest, high_sets = highest_rates(most, rows, tolerate)
-            negated, low_sets = highest_rates(-fewest, rows, tolerate)
-            high, low = highest[None], -negated[None]
-        else:
-            high, low = sets @ most / holders, sets @ fewest / holders
+        claims = self.claims
+        hidden = self.terms @ (claims.hidden * (claims.people == 0)).sum(axis=0)
+        reach = ratio(hidden, self._fewest_rows + hidden)
         if claims.noise:
-            doubt = claims.doubt(len(rows) * members.sum(axis=1), sum(map(len, comparisons)))
-            if sets is None:
-                holders = np.sort(rows, axis=0)[: len(rows) - tolerate].sum(axis=0)
-            if (holders <= doubt).any():
-                return None
-            high = np.minimum((high * holders + doubt) / (holders - doubt), 1)
-            low = np.maximum((low * holders - doubt) / (holders + doubt), 0)
-        lowest, second = np.argsort(low, axis=1)[:, :2].T
-        for group, member in enumerate(members):
-            other = np.where(lowest == group, second, lowest)
-            gaps = high[:, group] - low[np.arange(len(low)), other]
-            at = int(gaps.argmax())
-            above, below = (
-                (high_sets[group], low_sets[other[at]]) if sets is None else (sets[at], sets[at])
-            )
-            cells = np.outer(above, member), np.outer(below, members[other[at]])
-            cases.append(Case(float(gaps[at]), *cells))
-    return cases
+            cells = len(claims.rows) * self.terms.sum(axis=1)
+            tail = np.sqrt(2 * cells * np.log(4 * groups / RISK))
+            doubt = claims.noise * (cells / np.sqrt(np.pi) + tail) + cells / 2
+            moved = doubt * (1 + self._term_extremes[0].max(axis=0))
+            reach += ratio(moved, np.maximum(self._fewest_rows - doubt, 0), 1)
+        reach = self.mix @ np.minimum(reach, 1)
+        return np.add.outer(constraint.high * reach, constraint.low * reach)
 
+    def sampling(self, constraint: Constraint, pairs: int) -> Floats:
+        """What each pair may gain on new people: sampling error, for so many pairs at once, and
+        the model's fit to these rows."""
+        claims, (high, low) = self.claims, self._term_extremes
+        weight, _ = claims.sets.highest(claims.squares @ self.terms.T, self.rows)
+        effective = ratio(self._fewest_rows, weight)  # Kish's (1965) sample size
+        rate = np.clip(0.5, low.min(axis=0), high.max(axis=0))
+        rate = (rate * effective + 1) / (effective + 2)  # so that a rate of 0 still has an error
+        variance = self.mix**2 @ ratio(rate * (1 - rate), effective, 0.25)
+        z = NormalDist().inv_cdf(1 - SAMPLING_RISK / max(pairs, 1))
+        error = np.sqrt(np.add.outer(constraint.high**2 * variance, constraint.low**2 * variance))
+        moved = self.terms @ (claims.rows * claims.optimism).sum(axis=0)
+        moved = self.mix @ ratio(moved, self.rows.sum(axis=0))
+        fit = np.subtract.outer(constraint.high * moved, constraint.low * moved)
+        return np.asarray(z * error + np.maximum(fit, 0))
 
-def highest_rates(counts: Floats, rows: Floats, tolerate: int) -> tuple[Floats, Floats]:
-    """Each group's highest Σcounts / Σrows without up to f clients, by Dinkelbach's iteration."""
-    counts, rows = counts.T, rows.T
-    kept = np.ones_like(rows)
-    rate = ratio(counts.sum(axis=1), rows.sum(axis=1))
-    while True:
-        surplus = counts - rate[:, None] * rows
-        # A client whose rows swamp the rest has a surplus that rounds to zero or above.
-        surplus -= 1e-15 * rows
-        worst = np.argsort(surplus, axis=1)[:, :tolerate]
-        trial = np.ones_like(rows)
-        np.put_along_axis(trial, worst, np.take_along_axis(surplus, worst, axis=1) >= 0, axis=1)
-        reached = ratio((trial * counts).sum(axis=1), (trial * rows).sum(axis=1))
-        better = reached > rate
-        if not better.any():
-            return rate, kept
-        rate, kept[better] = np.where(better, reached, rate), trial[better]
+    @cached_property
+    def _fewest_rows(self) -> Floats:
+        """Each term's fewest rows, on a set where it is compared."""
+        claims = self.claims
+        least = claims.sets.least(self.rows)
+        if claims.shares is not None:
+            return least
+        if (sets := claims.sets.listed) is not None:
+            present = sets @ self.people >= claims.min_group
+            return (sets @ self.rows).min(axis=0, where=present, initial=self.rows.sum())
+        lightest = ratio(self.rows, self.people, np.inf).min(axis=0)
+        return np.maximum(least, claims.min_group * np.nan_to_num(lightest, posinf=0))
+
+    @cached_property
+    def _term_extremes(self) -> tuple[Floats, Floats]:
+        """Each term's highest and lowest rate: on each listed set, or else on any set."""
+        sets, known = self.claims.sets, self.claims.shares is not None
+        if sets.listed is not None:
+            rows = sets.listed @ self.rows
+            return ratio(sets.listed @ self.most, rows, 1), ratio(sets.listed @ self.fewest, rows)
+        both, _ = sets.highest(np.hstack([self.most, -self.fewest]), np.tile(self.rows, 2))
+        high, negated = both.reshape(2, 1, -1)
+        absent = known & (sets.least(self.rows) == 0)
+        return np.where(absent, 1, high), np.where(absent, 0, -negated)
+
+    @cached_property
+    def _extremes(self) -> tuple[Floats, Floats]:
+        """The same of each group. On a set where it is not compared, it is never the extreme."""
+        high, low = self._term_extremes
+        if self.claims.shares is not None:
+            return high @ self.mix.T, low @ self.mix.T
+        if (sets := self.claims.sets.listed) is None:
+            return high, low
+        present = sets @ self.people >= self.claims.min_group
+        return np.where(present, high, -np.inf), np.where(present, low, np.inf)
+
+    def _examine(self, constraint: Constraint, a: Ints, b: Ints) -> tuple[Floats, Floats]:
+        """A bound for each pair, and the set that comes nearest to it."""
+        sets, (high, low) = self.claims.sets, self._extremes
+        if sets.listed is not None:
+            values = constraint.high * high[:, a] - constraint.low * low[:, b]
+            return values.max(axis=0), sets.listed[values.argmax(axis=0)]
+        # With c a term's pooled rate, s its share of the set's N rows and m the middle of the range
+        # of s: rate - c = Σ(yeses - c·rows) / (m·N) + (rate - c)(1 - s/m). The first parts add up
+        # to one ratio, whose maximum is exact. The second is small, and is bounded term by term.
+        total, centre = self.rows.sum(axis=1, keepdims=True), self.pooled
+        largest, negated = sets.highest(np.hstack([self.rows, -self.rows]), total)[0].reshape(2, -1)
+        middle, (high, low) = (largest - negated) / 2, self._term_extremes
+        stray = np.maximum(high[0] - centre, centre - low[0]) * (ratio(largest, middle, 2) - 1)
+        up, down = constraint.high * self.mix[a], constraint.low * self.mix[b]
+        surplus = ratio(self.most - centre * self.rows, middle) @ up.T
+        surplus -= ratio(self.fewest - centre * self.rows, middle) @ down.T
+        linear, worst = sets.highest(surplus, total)
+        return (up - down) @ centre + linear + (up + down) @ stray, worst

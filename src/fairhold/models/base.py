@@ -28,6 +28,8 @@ class Model(ABC):
 
     size: int
     """The number of parameters."""
+    has_intercept = True
+    """Whether the last parameter is added to every logit."""
     buffers: Floats = np.empty(0)
     """Running statistics, such as BatchNorm's. They are agreed apart from the parameters."""
 

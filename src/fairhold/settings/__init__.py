@@ -44,6 +44,7 @@ class TrainingSettings:
     participation: float
     attack: str | None
     holdout: float
+    weight: str | None
     privacy_epsilon: float | None
     seed: int
     options: dict[str, Option]
@@ -109,9 +110,9 @@ class Settings(DataSettings, TrainingSettings, frozen=True, kw_only=True):
         str | None, described("Rows that the coordinator trusts: features, groups, any labels.")
     ] = None
     trust: Annotated[tuple[str, ...], described("A client that is known to be honest.")] = ()
-    certify: Annotated[bool, described("Train until the worst-case bound meets the target.")] = (
-        False
-    )
+    certify: Annotated[
+        bool, described("Train for the worst set of clients, or believe their counts.")
+    ] = True
     weighting: Annotated[
         Literal["rows", "clients"], described("What counts equally in the loss.")
     ] = "rows"

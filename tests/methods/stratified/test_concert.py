@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from fairhold.methods.stratified.allowances import Residuals, Stake
 from fairhold.methods.stratified.margins import hidden_gaps
 from fairhold.methods.stratified.reports import Statistic

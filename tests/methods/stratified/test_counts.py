@@ -4,11 +4,11 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-
 from fairhold.methods.stratified.counts import believe_counts
 from fairhold.methods.stratified.doubts import group_doubts, unevenness
 from fairhold.methods.stratified.hedges import Hedges
 from fairhold.methods.stratified.mix import cautious_mix
+
 from fairhold.objectives.strata import Attribute, Strata
 
 ROWS = np.array([10_800, 1_330, 17_050, 7_450])

@@ -5,10 +5,10 @@ from itertools import combinations
 import numpy as np
 import pytest
 from clinics import patients, sites_of
-from msgspec.structs import replace
-
 from fairhold.methods.stratified.reports import Statistic
 from fairhold.methods.stratified.separation import sure_separation
+from msgspec.structs import replace
+
 from fairhold.simulation import simulate
 
 

@@ -6,7 +6,7 @@ from fairhold.attacks.informed.forge import Forge, ForgeBlend, ForgeNegative
 from fairhold.attacks.informed.frame import Frame
 from fairhold.attacks.informed.groups import InventGroup, Splinter
 from fairhold.attacks.informed.inflate import Inflate
-from fairhold.attacks.informed.poison_schema import PoisonMoments, PoisonSchema
+from fairhold.attacks.informed.poison_schema import PoisonSchema
 from fairhold.attacks.informed.skew import SkewHide, SkewPositive, SkewWiden, StealthMix
 from fairhold.attacks.informed.stealth import Stealth, StealthBias, StealthBulk, StealthCounts
 from fairhold.attacks.informed.tau import ShrinkTau, SwellTau
@@ -30,7 +30,6 @@ INFORMED: dict[str, type[Attack]] = {
     "invent-group": InventGroup,
     "splinter": Splinter,
     "poison-schema": PoisonSchema,
-    "poison-moments": PoisonMoments,
     "swell-tau": SwellTau,
     "shrink-tau": ShrinkTau,
 }

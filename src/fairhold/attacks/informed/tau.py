@@ -9,8 +9,6 @@ from fairhold.attacks.informed.fabricate import fabricate
 from fairhold.attacks.informed.forge import claim
 from fairhold.attacks.tools.tilts import towards_bias
 from fairhold.data.cohort import Cohort
-from fairhold.federation.messages import Fields, Request, Task
-from fairhold.methods.stratified.tasks import REPORT
 
 
 @dataclass(frozen=True)
@@ -20,10 +18,6 @@ class SwellTau(Attack):
     def poison(self, scene: Scene) -> Cohort:
         return fabricate(scene, towards_bias(scene), np.geomspace(0.4, 4, len(scene.attackers)))
 
-    def falsify(self, scene: Scene, task: Task, request: Request, replies: Fields) -> None:
-        if task is REPORT:
-            replies["variances"][scene.attackers] *= 1e3
-
 
 @dataclass(frozen=True)
 class ShrinkTau(Attack):
@@ -31,7 +25,3 @@ class ShrinkTau(Attack):
 
     def poison(self, scene: Scene) -> Cohort:
         return claim(scene, scene.clients.cohort.counts[scene.attackers])
-
-    def falsify(self, scene: Scene, task: Task, request: Request, replies: Fields) -> None:
-        if task is REPORT:
-            replies["variances"][scene.attackers] *= 1e-6

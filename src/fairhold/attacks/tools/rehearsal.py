@@ -44,7 +44,7 @@ class Rehearsal:
 def rehearse(scene: Scene, attack: Attack) -> Rehearsal:
     """Run `stratified`, with its defaults, on the same clients under this attack."""
     setup, cohort = scene.clients.setup, scene.clients.cohort
-    defaults = {"rounds": None, "learning_rate": None, "momentum": 0.0, "certify": False}
+    defaults = {"rounds": None, "learning_rate": None, "momentum": 0.0}
     assert isinstance(setup.settings, Settings)
     settings = msgspec.structs.replace(setup.settings, participation=1, local_epochs=1, **defaults)
     setup = replace(setup, settings=settings)
@@ -63,7 +63,7 @@ def rehearse(scene: Scene, attack: Attack) -> Rehearsal:
     )
     gap = np.nan_to_num(gaps.largest_gap(rows, positives, setup.comparisons))
     harm = 1 - gaps.accuracy(rows, positives) + max(gap - settings.max_gap, 0)
-    return Rehearsal(harm, state.standing.weights * state.kept)
+    return Rehearsal(harm, state.weights)
 
 
 def most_harmful(scene: Scene, attack: Callable[[Floats], Attack], start: float) -> Floats:

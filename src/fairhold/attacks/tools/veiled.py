@@ -9,7 +9,7 @@ from fairhold.arrays import Floats
 from fairhold.attacks.base import Attack, Scene
 from fairhold.attacks.tools.vectors import Vectors, vectors_in
 from fairhold.federation.messages import Fields, Request, Role, Task
-from fairhold.methods.stratified.tasks import cell_means, is_linear
+from fairhold.models.linear import LinearModel
 from fairhold.objectives.strata import label_of
 
 
@@ -23,7 +23,7 @@ class Veiled(Attack):
     """One for each attacker."""
 
     def falsify(self, scene: Scene, task: Task, request: Request, replies: Fields) -> None:
-        checked = is_linear(scene.clients.setup)
+        checked = isinstance(scene.clients.setup.model, LinearModel)
         for vectors in vectors_in(scene, task, request, replies, (Role.GRADIENT,)):
             strengths = self.strengths[np.searchsorted(scene.attackers, vectors.attackers)]
             shift = -np.outer(strengths, self.direction(vectors.honest))
@@ -38,7 +38,9 @@ def _veil(vectors: Vectors, shift: Floats) -> Floats:
         return np.zeros_like(shift)
     if "attack.means" not in cache:
         ones = np.ones((1, len(clients.cohort.features)))
-        cache["attack.means"] = cell_means(clients, parameters, ones)[0]
+        cache["attack.means"] = clients.release.means(clients, vectors.request, ("means",), ones)[
+            "means"
+        ]
     cells, label = (vectors.attackers, vectors.cell[0]), label_of(vectors.cell[0])
 
     # A category's gradient is limited by its share of the rows.

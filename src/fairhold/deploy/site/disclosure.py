@@ -11,7 +11,6 @@ from fairhold.data.summaries import summarise
 from fairhold.deploy.policy import Policy
 from fairhold.deploy.site.table import only_offered
 from fairhold.federation.messages import Clients, Fields, Request, Task, respond
-from fairhold.methods.stratified import PRIVATE_ANSWERS
 from fairhold.privacy.curator import Curator
 from fairhold.privacy.ledger import LEDGER_FILE, Ledger
 from fairhold.privacy.rows import encode_privately
@@ -51,7 +50,7 @@ class Disclosure:
         if not self.settings.privacy_epsilon:
             return None
         ledger = ledger_of(self.policy, self.folder)
-        return Curator(self.settings, PRIVATE_ANSWERS, ledger=ledger, run=self.run)
+        return Curator(self.settings, {}, ledger=ledger, run=self.run)
 
 
 def ledger_of(policy: Policy, folder: Path | None) -> Ledger:

@@ -13,7 +13,10 @@ from fairhold.methods.robust.rules import rule_stage
 from fairhold.settings import Settings, TrainingSettings
 
 _NEVER = {
-    "certify": "it does not train against the worst-case bound",
+    "reference": "it does not measure gaps on the coordinator's rows",
+    "select": "it does not choose a threshold",
+    "cost": "it does not choose a threshold",
+    "weight": "its clients count every row once",
     "population": "it does not weigh strata by known shares",
 }
 _LOCAL_TRAINING = ("local_epochs", "batch_size", "momentum", "participation")

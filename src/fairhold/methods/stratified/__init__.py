@@ -1,6 +1,5 @@
-"""Our method: compare clients within strata, and limit what each can do rather than who it is."""
+"""Our method: check, limit, guarantee, decide. docs/stratified.md states it in full."""
 
 from fairhold.methods.stratified.method import Stratified
-from fairhold.methods.stratified.private import PRIVATE_ANSWERS
 
-__all__ = ["PRIVATE_ANSWERS", "Stratified"]
+__all__ = ["Stratified"]

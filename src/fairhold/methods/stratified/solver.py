@@ -1,84 +1,71 @@
-"""One step down the loss that also closes part of each gap's excess, to first order."""
+"""Sequential quadratic programming, with an L-BFGS model of the Lagrangian's curvature."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from fairhold.arrays import Floats, kernel
-from fairhold.methods.stratified.constraints import Constraints
-from fairhold.methods.stratified.whitening import Whitening
-from fairhold.privacy.plan import ROUNDS
 
-AIM = 0.9
-"""The share of the target to aim for, so that the last step lands inside it."""
-
-
-@dataclass(frozen=True)
-class Pace:
-    """How a kind of model is stepped."""
-
-    steps: int
-    learning_rate: float
-    momentum: float
-    closing: float
-    """The share of a gap's excess that one step sets out to close."""
-
-
-LINEAR = Pace(steps=20, learning_rate=3.0, momentum=0.7, closing=0.5)
-PRIVATE = Pace(steps=ROUNDS, learning_rate=4.0, momentum=0.3, closing=0.5)
-NETWORK = Pace(steps=100, learning_rate=0.002, momentum=0.85, closing=0.2)
-
-
-@dataclass(frozen=True)
-class Problem:
-    """What a step must do, in the coordinates of the reports."""
-
-    gradient: Floats
-    constraints: Constraints
-    target: float
-    unit: float
-    """What the gradients were divided by."""
+MEMORY = 20
+PACE_GROWTH = 1.3
+RADIUS = 0.5
+"""The longest step, in the starting metric: about one unit in a typical logit."""
 
 
 @dataclass
 class Solver:
-    """Descent with momentum: whitened for a linear model, and scaled as in Adam for a network."""
+    """The pace halves when a step turns back on the last one (Kesten 1958), which stills both
+    noise and a zigzag between two constraints. It needs no value of the loss, which could be
+    forged."""
 
-    pace: Pace
-    velocity: Floats
-    whitening: Whitening | None = None
-    squares: Floats | None = None
-    """For a network, the running mean of its squared gradient."""
+    steps: list[Floats] = field(default_factory=list)
+    changes: list[Floats] = field(default_factory=list)
+    """The change in the Lagrangian's gradient over each step."""
+    pace: float = 1.0
+    pushed: Floats | None = None
+    """The Lagrangian's gradient where the last step began."""
 
-    def move(self, parameters: Floats, problem: Problem, step: int, decay: float) -> Floats:
-        """The next parameters."""
-        rate = self.pace.learning_rate * decay
-        if self.whitening:
-            gradient = problem.gradient + self.whitening(self.whitening.prior * parameters)
-            change = self._constrained(gradient, rate, problem, 1.0)
-            self.velocity = change / max(float(np.linalg.norm(change)), 1)
-            return parameters + self.whitening(self.velocity)
-        gradient = np.asarray(problem.gradient * problem.unit)
-        squares = 0 if self.squares is None else self.squares
-        self.squares = np.asarray(squares + (gradient**2 - squares) / min(step + 1, 50))
-        scale = np.sqrt(self.squares) + 0.1 * np.sqrt(self.squares.mean()) + 1e-12
-        self.velocity = self._constrained(gradient, rate / scale, problem, problem.unit)
-        return parameters + self.velocity
+    def learn(self, step: Floats, gradient: Floats) -> None:
+        """Take in the Lagrangian's gradient where the last step ended."""
+        if self.pushed is not None and step @ (change := gradient - self.pushed) > 0:
+            self.steps, self.changes = (
+                [*self.steps, step][-MEMORY:],
+                [*self.changes, change][-MEMORY:],
+            )
 
-    def _constrained(
-        self, gradient: Floats, rate: Floats | float, problem: Problem, unit: float
-    ) -> Floats:
-        """The free step less rate·Jᵀλ, with the least multipliers λ that meet the constraints."""
-        free = self.pace.momentum * self.velocity - rate * gradient
-        constraints = problem.constraints
-        jacobian = constraints.gradients * unit
-        directions = jacobian * rate
-        excess = jacobian @ free + self.pace.closing * (constraints.gaps - AIM * problem.target)
+    def step(
+        self,
+        gradient: Floats,
+        jacobian: Floats,
+        excess: Floats,
+        prices: Floats,
+        solve: Callable[[Floats], Floats],
+        last: Floats,
+    ) -> tuple[Floats, Floats, float]:
+        """The step that lowers the loss and closes each excess, to first order; its multipliers;
+        and the fall in the Lagrangian that a whole step promises."""
+        directions = self._inverse(np.vstack([gradient, jacobian]), solve)
         multipliers = np.zeros(len(excess))
-        # A step along a gradient's own noise seems to close the gap, and does not.
-        gram = directions @ jacobian.T * np.outer(constraints.signal, constraints.signal)
-        _ascend(gram, excess, constraints.caps, multipliers)
-        return free - multipliers @ directions
+        _ascend(jacobian @ directions[1:].T, excess - jacobian @ directions[0], prices, multipliers)
+        self.pushed = gradient + multipliers @ jacobian
+        step = -directions[0] - multipliers @ directions[1:]
+        turned = self.pushed @ last > 0
+        self.pace = self.pace / 2 if turned else min(self.pace * PACE_GROWTH, 1)
+        promise = max(float(-step @ self.pushed), 0)
+        return self.pace * step * min(1, RADIUS / (np.sqrt(promise) or 1)), multipliers, promise / 2
+
+    def _inverse(self, vectors: Floats, solve: Callable[[Floats], Floats]) -> Floats:
+        """Each row times the inverse Hessian, by the two-loop recursion (Nocedal 1980)."""
+        pairs = [(s, y, 1 / (s @ y)) for s, y in zip(self.steps, self.changes, strict=True)]
+        alongs = []
+        for s, y, scale in reversed(pairs):
+            alongs.append(scale * (vectors @ s))
+            vectors = vectors - np.outer(alongs[-1], y)
+        vectors = solve(vectors)
+        for (s, y, scale), along in zip(pairs, reversed(alongs), strict=True):
+            vectors = vectors + np.outer(along - scale * (vectors @ y), s)
+        return vectors
 
 
 @kernel

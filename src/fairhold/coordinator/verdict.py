@@ -1,0 +1,57 @@
+"""What a finished run establishes: on the honest clients' training rows, and for new people."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fairhold.arrays import Floats, ratio
+from fairhold.federation.messages import Replies
+from fairhold.federation.method import Findings
+from fairhold.federation.server import Server
+from fairhold.metrics.bound import Claims
+from fairhold.metrics.guarantee import Guarantee, establish
+from fairhold.objectives.binary import decide
+
+
+def judge(
+    server: Server, claims: Claims, evaluation: Replies, findings: Findings, parameters: Floats
+) -> tuple[Guarantee, Guarantee | None, bool]:
+    """Both guarantees, and whether they certify the model. An anchor can do so alone."""
+    setup, anchors = server.setup, server.anchors
+    own = establish(setup.constraints, claims)
+    if findings.constant:
+        own = replace(own, gap=0.0, ratio=None if own.ratio is None else 1.0, met=True)
+        return own, own, True
+    optimism = findings.optimism
+    if optimism is not None:
+        clients = replace(claims, optimism=optimism[:-1])
+    elif setup.settings.holdout:
+        clients = _held_out(claims, evaluation)
+    else:
+        return own, None, False
+    clients = replace(clients, shares=anchors.population)
+    evidence = [clients] * len(setup.constraints)
+    measured = [optimism is not None and anchors.measure(each) for each in setup.constraints]
+    if optimism is not None and (rows := anchors.reference) is not None:
+        yeses = rows.weighted(decide(setup.model.logits(parameters, rows.features)))
+        reference = replace(server.reference_claims(rows.cell_sums(yeses)), optimism=optimism[-1:])
+        evidence = [reference if each else clients for each in measured]
+    new = establish(setup.constraints, evidence, new=True)
+    return own, new, new.met and (own.met or all(measured) or anchors.population is not None)
+
+
+def _held_out(training: Claims, evaluation: Replies) -> Claims:
+    """Rows that the model never saw. Those of a silent client may have any predictions."""
+    clients, there = len(training.rows), training.rows.any(axis=1, keepdims=True)
+    rows = evaluation.spread("held_out_rows", clients, np.nan)
+    rows = np.where(np.isnan(rows), training.rows, rows) * there
+    positives = np.where(there, evaluation.spread("held_out_positives", clients, np.nan), 0)
+    counts, share = Claims.of(rows, positives), ratio(rows, training.rows)
+    # `people` stays, so that the same groups are compared.
+    return replace(
+        training,
+        rows=rows,
+        fewest=counts.fewest,
+        most=counts.most,
+        squares=np.where(training.rows > 0, share * training.squares, rows),
+    )

@@ -1,0 +1,77 @@
+"""Check: facts that hold for any rows whatever, so that a report which breaks one is false.
+
+For a linear model, a row's loss gradient is (σ(z) - y)·φ and its last coordinate is σ(z) - y. At
+θ = 0 that is (½ - y)·φ, so the first report commits a cell's mean φ. A protected client gives each
+row a fixed weight of at most 1, whose mean is then the last coordinate of the mean φ.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairhold.arrays import Bools, Floats, ratio, sigmoid
+from fairhold.federation.server import Server
+from fairhold.federation.tasks import CENSUS
+from fairhold.methods.stratified.tasks import REPORT
+from fairhold.models.linear import LinearModel
+
+ROUNDING = 1e-4
+CERTAIN = 7.5
+"""Deviations of added noise. An honest figure passes this with a chance of 3·10⁻¹⁴."""
+
+
+@dataclass
+class Report:
+    """One round's replies, with a row for every client. NaN is no reply."""
+
+    parameters: Floats
+    threshold: float
+    gradients: Floats
+    slopes: Floats
+    positives: Floats
+
+
+def disprove(
+    report: Report, means: Floats | None, last: Report | None, server: Server
+) -> dict[int, str]:
+    """The clients whose report cannot be true, each with the reason."""
+    found: dict[int, str] = {}
+    for cells, fault in _breaches(report, means, last, server):
+        for client in np.flatnonzero(cells.any(axis=1)).tolist():
+            stratum = server.setup.strata.describe(int(cells[client].argmax()))
+            found.setdefault(client, f"In round {server.roll.exchanges} ({stratum}), {fault}.")
+    return found
+
+
+def _breaches(
+    report: Report, means: Floats | None, last: Report | None, server: Server
+) -> Iterator[tuple[Bools, str]]:
+    setup, rows, model = server.setup, server.roll.mass, server.setup.model
+    yield report.positives > rows, "it counted more yeses than it has rows"
+    if not isinstance(model, LinearModel):
+        return
+    noise = np.broadcast_to(setup.noise.sums(REPORT.name, "gradients"), model.size)
+    certain = CERTAIN * ratio(1, rows)
+    if last is not None:  # a convex loss has a monotone gradient
+        step = report.parameters - last.parameters
+        leeway = certain * np.linalg.norm(step * noise) * np.sqrt(2)
+        leeway += ROUNDING * (1 + np.abs(report.parameters).sum())
+        moved = report.gradients @ step - last.gradients @ step
+        yield moved < -leeway, "its gradient and its last one cannot come from the same rows"
+    if means is None:
+        return
+    # The mean φ is twice a gradient, so a sum of the two has at most three times its noise.
+    bounded = np.s_[..., model.quantities :]
+    leeway = ROUNDING + 3 * np.multiply.outer(certain, noise[bounded])
+    errors = (1 - 2 * setup.strata.labels[:, None]) * report.gradients[bounded]
+    outside = (errors < -leeway) | (errors > means[bounded] + leeway)
+    yield outside.any(axis=2), "its gradient has a sign or a size that its rows cannot give"
+
+    weight, rate, edge = means[..., -1], ratio(report.positives, rows), sigmoid(report.threshold)
+    score = report.gradients[..., -1] + setup.strata.labels * weight
+    counts = setup.noise.counts(REPORT.name, "positives") + setup.noise.counts(CENSUS.name, "rows")
+    leeway = leeway[..., -1] + certain * counts
+    low, high = edge * (rate + weight - 1), edge * weight + (1 - edge) * rate
+    apart = (score < low - leeway) | (score > high + leeway)
+    yield apart & (weight > 0), "its gradient and its count of yeses disagree"

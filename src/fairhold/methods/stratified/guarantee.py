@@ -1,0 +1,105 @@
+"""Guarantee: hold each pair of groups to the target on its worst set of clients.
+
+The objective is the loss plus a price for each unit by which a pair passes its limit.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fairhold.arrays import Floats, ratio
+from fairhold.federation.server import Server
+from fairhold.methods.stratified.limit import limit_rates
+from fairhold.metrics.bound import Case, Claims, Rates
+from fairhold.metrics.guarantee import margins
+from fairhold.metrics.sets import Sets
+from fairhold.objectives.fairness import Constraint
+
+PRICE = 50.0
+"""A unit of gap costs this many times the smaller group's share of the rows that surely exist."""
+BENEFIT_OF_DOUBT = 0.01
+"""The loss that is spent, in all, on groups beyond the rows that surely exist."""
+
+
+@dataclass(frozen=True)
+class Pair:
+    """One pair of groups on its worst set."""
+
+    excess: float
+    """How far it is past its limit, margin included."""
+    room: float
+    """The difference of rates that the limit allows."""
+    price: float
+    """The most loss that a unit of excess is worth."""
+    cells: Floats
+    """Weights on the cells' rates that give its value. A last row is for the reference rows."""
+
+
+def worst_pairs(
+    claims: Claims, reference: Claims | None, server: Server
+) -> tuple[list[Pair], Floats]:
+    """The pairs that are nearest to their limits, and the share of each client's gap that counts."""
+    setup, anchors, shares = server.setup, server.anchors, server.anchors.population
+    if shares is None and not setup.settings.certify:
+        shares = claims.rows.sum(axis=0)
+    claims, believed = replace(claims, shares=shares), np.ones(len(claims.rows))
+    trusting = Sets(0, claims.sets.trusted)
+    measured: list[tuple[Constraint, Rates, Floats | None]] = []
+    for constraint in (each for each in setup.constraints if each.limit < 1):
+        if reference and anchors.measure(constraint):
+            rates = Rates(reference, constraint.members)
+            rates.compared &= Rates(claims, constraint.members).compared
+            measured.append((constraint, rates, None))
+        elif (rates := Rates(claims, constraint.members)).compared.sum() > 1:
+            rates, weights = limit_rates(rates, _room(constraint, rates))
+            if not setup.settings.certify:
+                rates = Rates(replace(rates.claims, sets=trusting), constraint.members)
+            measured.append((constraint, rates, weights))
+            believed = np.minimum(believed, weights)
+    margin = margins([rates for _, rates, _ in measured], new=True)
+    pairs = []
+    for constraint, rates, kept in measured:
+        room, wanted = _room(constraint, rates), margin(rates, constraint)
+        # A margin as wide as the target cannot be met, so it is given up gradually.
+        cases = rates.worst(constraint, np.minimum(wanted, 2 * (room - wanted)).clip(0))
+        prices = _prices(constraint, cases, claims, room)
+        for case, price in zip(cases, prices, strict=True):
+            cells = _cell_weights(constraint, rates, case, kept, len(claims.rows))
+            pairs.append(Pair(case.value - constraint.limit, room, price, cells))
+    return pairs, believed
+
+
+def _room(constraint: Constraint, rates: Rates) -> float:
+    rate = (rates.mix @ rates.pooled)[rates.compared].max(initial=0)
+    return float(constraint.limit + (constraint.low - constraint.high) * rate)
+
+
+def _prices(constraint: Constraint, cases: Sequence[Case], claims: Claims, room: float) -> Floats:
+    """Prices grow from 0 at `min_group`, so neither a small group nor an invented one can bend the
+    model far."""
+    people = claims.people @ constraint.members.T
+    sure = claims.sets.least(people) - claims.min_group
+    share = ratio(sure.clip(0), claims.sets.least(claims.people.sum(axis=1)))
+    claimed = (people.sum(axis=0) / claims.min_group - 1).clip(0, 1)
+    groups = np.array([case[:2] for case in cases], int).reshape(-1, 2)
+    excess = np.array([case.value - constraint.limit for case in cases])
+    doubt = ratio(BENEFIT_OF_DOUBT, max(excess.clip(0).sum(), room))
+    return np.asarray(PRICE * share[groups].min(axis=1) + doubt * claimed[groups].min(axis=1))
+
+
+def _cell_weights(
+    constraint: Constraint, rates: Rates, case: Case, kept: Floats | None, clients: int
+) -> Floats:
+    on_terms = constraint.high * rates.mix[case.higher] - constraint.low * rates.mix[case.lower]
+    on_rows = ratio(on_terms, case.clients @ rates.rows) @ rates.terms
+    own, cells = case.clients[:, None] * rates.claims.rows * on_rows, np.zeros((clients + 1, 1))
+    cells = np.tile(cells, len(on_rows))
+    if kept is None:
+        cells[-1:] = own
+        return cells
+    # The part of a limited client's rate that is the median moves as the others' rates do.
+    rows = kept[:, None] * rates.claims.rows
+    lost = rates.terms @ ((1 - kept) @ own)
+    cells[:-1] = kept[:, None] * own + rows * (ratio(lost, rates.terms @ rows.sum(0)) @ rates.terms)
+    return cells

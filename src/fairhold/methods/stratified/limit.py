@@ -1,0 +1,121 @@
+"""Limit: one rule for everything that a client can move. It protects accuracy, not the verdict.
+
+A client's *pull* is how far its report moves a pooled figure from the median client's. It counts in
+full up to an allowance: its sampling noise, plus a multiple of the (f + 1)-th largest excess over
+noise. At least one of any f + 1 clients is honest, so liars cannot raise their own allowance.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from fairhold.arrays import Bools, Floats, ratio
+from fairhold.metrics.bound import Rates
+from fairhold.metrics.sets import Sets
+from fairhold.objectives.strata import by_label
+
+DEVIATIONS = 2.0
+MULTIPLE = 2.0
+GAP_MULTIPLE = 4.0
+"""Larger, since to limit an honest client's gap is to miss the target."""
+
+
+def corroborated(values: Floats, sets: Sets) -> Floats:
+    """The (f + 1)-th largest along the first axis."""
+    return np.asarray(np.sort(values, axis=0)[-min(sets.tolerate + 1, len(values))])
+
+
+def kept(pulls: Floats, noise: Floats, sets: Sets, multiple: float = MULTIPLE) -> Floats:
+    """The share of each pull that counts. Past the allowance, a harder pull moves less."""
+    allowed = noise + multiple * corroborated(np.maximum(pulls - noise, 0), sets)
+    return np.where(sets.trusted, 1, np.minimum(ratio(allowed, pulls, 1), 1) ** 2)
+
+
+def median(values: Floats, held: Bools) -> Floats:
+    """The median along the first axis, among the clients that hold a value. With none, 0."""
+    held = held.reshape(*held.shape, *[1] * (values.ndim - held.ndim))
+    count = held.sum(axis=0, keepdims=True)
+    ordered = np.sort(np.where(held, values, np.inf), axis=0)
+    middle = [np.take_along_axis(ordered, at, axis=0) for at in ((count - 1) // 2, count // 2)]
+    return np.asarray(np.where(count, middle[0] / 2 + middle[1] / 2, 0)[0])
+
+
+def departures(values: Floats, rows: Floats, sets: Sets) -> Floats:
+    """Each cell's rows times its vector less the stratum's median, or less 0 if liars could set
+    that."""
+    held = rows > 0
+    centre = median(values, held & (held.sum(axis=0) > 2 * sets.tolerate))
+    return (values - centre) * rows[..., None]
+
+
+def vector_weights(
+    pulls: Floats, rows: Floats, solve: Callable[[Floats], Floats], sets: Sets
+) -> Floats:
+    """The rule for clients × parts × coordinates, in the metric of the solver.
+
+    Noise grows as the root of a client's rows, at the rate that the median client shows.
+    """
+    lengths = np.sqrt(np.einsum("ipd,ipd->i", pulls, solve(pulls)).clip(0))
+    root = np.sqrt(rows.sum(axis=1))
+    return kept(lengths, DEVIATIONS * root * median(ratio(lengths, root), root > 0), sets)
+
+
+def size_weights(rows: Floats, sets: Sets, multiple: float) -> Floats:
+    """The weights that leave no client larger than a multiple of the (f + 1)-th largest."""
+    sizes = rows.sum(axis=1)
+    share = ratio(multiple * corroborated(sizes, sets), sizes, 1)
+    return np.where(sets.trusted, 1, np.minimum(share, 1))
+
+
+def label_weights(rows: Floats, sets: Sets) -> Floats:
+    """The rule for the label rate of each combination of groups."""
+    sizes, positives = by_label(rows).sum(axis=2), by_label(rows)[..., 1]
+    centre = median(ratio(positives, sizes), sizes > 0)
+    scale = ratio(1, np.sqrt(sets.least(sizes)))
+    pulls = np.linalg.norm((positives - centre * sizes) * scale, axis=1)
+    return kept(pulls, DEVIATIONS * np.sqrt(sizes @ scale**2 / 4), sets)
+
+
+def limit_rates(rates: Rates, floor: float) -> tuple[Rates, Floats]:
+    """The rule for a gap: the rates with each client's drawn towards the median, and the share kept.
+
+    Any f clients may move the gap by `floor` together. A silent client is taken as the median.
+    """
+    claims, rows, sets = rates.claims, rates.rows, rates.claims.sets
+    heard = (rates.fewest == rates.most).all(axis=1)
+    own, held = ratio(rates.most, rows), (rows > 0) & heard[:, None]
+    centre, rest = median(own, held), sets.least(rows)
+    # Where liars may be most of a group's holders, the median is no safer than anyone's word.
+    checked = held.sum(axis=0) > 2 * sets.tolerate
+    share = ratio(rows, rows + rest) * checked
+    mix = rates.mix[rates.compared]
+    pulls = share * (own - centre) @ mix.T
+    people = claims.people @ rates.terms.T
+    variance = centre * (1 - centre) * (ratio(1, people) + ratio(1, sets.least(people)))
+    variance += 2 * ratio(claims.noise, rows) ** 2
+    noise = np.sqrt(np.sort(share**2 * variance @ mix.T**2, axis=1)[:, -2:].sum(axis=1))
+    allowed = DEVIATIONS * noise + floor / max(sets.tolerate, 1)
+    weights = heard * kept(np.ptp(pulls, axis=1), allowed, sets, GAP_MULTIPLE)
+    own_share = np.where(checked @ rates.terms > 0, weights[:, None], heard[:, None])
+    drawn = own_share * claims.most + (1 - own_share) * (centre @ rates.terms) * claims.rows
+    return Rates(replace(claims, fewest=drawn, most=drawn), rates.members), weights
+
+
+def reversal_weights(scores: Floats, rows: Floats, noise: float, sets: Sets) -> Floats:
+    """1, falling to 0 for a client whose negative rows clearly outscore its positive ones.
+
+    `scores` holds each cell's mean σ(z). For a calibrated model their variance is the difference
+    between the labels' means times s(1 - s), where s is the overall mean (Tjur 2009).
+    """
+    negatives, positives = np.moveaxis(by_label(rows), 2, 0)
+    precision = ratio(negatives * positives, negatives + positives)
+    total = precision.sum(axis=1)
+    apart = (precision * np.diff(by_label(scores))[..., 0]).sum(axis=1)
+    usual = float(median(ratio(apart, total), total > 0))
+    mean = ratio((scores * rows).sum(axis=1), rows.sum(axis=1)).clip(0, 1)
+    added = (precision**2 * by_label(ratio(noise, rows) ** 2).sum(axis=2)).sum(axis=1)
+    z = ratio(apart, np.sqrt(max(usual, 0) * mean * (1 - mean) * total + added)) * (usual > 0)
+    # Never more than f: the rest are measured from the (f + 1)-th worst.
+    z += max(float(corroborated(-z, sets)), 0)
+    return np.where(sets.trusted, 1, np.clip(3 + z / DEVIATIONS, 0, 1))
