@@ -7,10 +7,12 @@ os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
 import numpy as np
 import pytest
 from flwr.app import Array, ArrayRecord, Error, Message, MetricRecord, RecordDict
+from flwr.serverapp import Grid as FlowerGrid
 from flwr.serverapp.strategy import FedAvg, FedMedian
 from flwr.supercore.task_identity import TaskIdentity
 from numpy.testing import assert_allclose, assert_array_equal
 
+import fairhold.strategy
 from fairhold.aggregators import RULES
 from fairhold.errors import InputError, RunError
 from fairhold.strategy import RobustStrategy
@@ -161,6 +163,51 @@ def test_one_bad_reply_is_left_out_and_named(node, reason):
     assert report.influence == {11: 0, 12: 0.5, 13: 0.5, 14: 0}
     assert list(report.refused) == [10]
     assert reason in report.refused[10]
+
+
+@FlowerGrid.register
+class SlowGrid(Grid):
+    """Each node answers after its delay, on a clock that only sleeping moves."""
+
+    def __init__(self, delays, monkeypatch):
+        super().__init__([adds(1)] * len(delays))
+        self.delays, self.now, self.sent = dict(enumerate(delays, start=10)), 0.0, []
+        monkeypatch.setattr(fairhold.strategy, "time", self)
+
+    def monotonic(self):
+        return self.now
+
+    def sleep(self, seconds):
+        self.now += seconds
+
+    def push_messages(self, messages):
+        for message in messages:
+            message.metadata.__dict__["_message_id"] = str(len(self.sent))
+            self.sent.append((message, self.now + self.delays[message.metadata.dst_node_id]))
+        return [message.metadata.message_id for message in messages]
+
+    def pull_messages(self, ids):
+        sent = [self.sent[int(each)] for each in ids]
+        return self.send_and_receive([message for message, due in sent if due <= self.now], None)
+
+
+@pytest.mark.parametrize(
+    ("delays", "seconds", "left_out"),
+    [
+        ([5, 5, 5, np.inf], 65 + 10 + 10, [13]),
+        ([5, 5, 5, 50], 3 * 50, []),
+        ([500, 500, 500, 900], 3 * 900, []),
+        ([5, 5, 200, 200], 3 * 200, []),  # more than f
+        ([5, 5, 200], 3 * 200, []),  # the rule needs all three
+        ([5, 5, np.inf], 3 * 3600, [12]),
+    ],
+)
+def test_a_silent_node_does_not_stall_the_rounds(monkeypatch, delays, seconds, left_out):
+    grid = SlowGrid(delays, monkeypatch)
+    strategy = RobustStrategy("median", f=1, fraction_evaluate=0.0)
+    strategy.start(grid, pack(ZEROS), 3)
+    assert seconds <= grid.now < seconds + 10
+    assert [list(report.refused) for report in strategy.reports.values()] == [left_out] * 3
 
 
 def test_a_node_cannot_vote_twice():

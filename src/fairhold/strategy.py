@@ -1,20 +1,21 @@
 """fairhold's robust rules as a strategy for an existing Flower app, with any model."""
 
 import secrets
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from logging import INFO, WARNING
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from fairhold import aggregators
 from fairhold.aggregators.core.chain import RuleSource
 from fairhold.aggregators.core.matrix import LARGEST
-from fairhold.aggregators.core.rule import tolerable, whole
+from fairhold.aggregators.core.rule import positive, tolerable, whole
 from fairhold.aggregators.core.weights import capped
 from fairhold.arrays import Floats, generator
 from fairhold.errors import InputError, RunError
@@ -23,13 +24,14 @@ try:
     from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
     from flwr.common import log
     from flwr.serverapp import Grid
-    from flwr.serverapp.strategy import FedAvg
+    from flwr.serverapp.strategy import FedAvg, Result
 except ModuleNotFoundError as error:
     raise InputError("The strategy needs Flower: pip install 'fairhold[flower]'") from error
 
 # The running statistics of batch normalisation, as PyTorch and Keras name them.
 VARIANCES = ("*running_var", "*moving_variance*")
 BUFFERS = ("*running_mean", "*moving_mean*", *VARIANCES)
+POLL_SECONDS = 1.0
 
 
 @dataclass
@@ -51,7 +53,8 @@ class RobustStrategy(FedAvg):
     `rule` and its `options` are those of `aggregators.Chain`; up to `f` nodes may be Byzantine.
     Nodes count equally unless `weighted`. Integer arrays, and those whose names match a pattern
     in `buffers`, bypass the rule and take their median. `reference(round, arrays)` is the server's
-    own training, for FLTrust. Other arguments are FedAvg's. `reports` has an entry for each round.
+    own training, for FLTrust. The last f nodes to answer are given at least `patience` seconds.
+    Other arguments are FedAvg's. `reports` has an entry for each round.
     """
 
     def __init__(
@@ -64,6 +67,7 @@ class RobustStrategy(FedAvg):
         buffers: Sequence[str] = (),
         reference: Callable[[int, ArrayRecord], ArrayRecord] | None = None,
         seed: int | None = None,
+        patience: float = 60.0,
         **fedavg: Any,
     ) -> None:
         self.chain = aggregators.Chain(rule, options=options)
@@ -84,6 +88,7 @@ class RobustStrategy(FedAvg):
         self.f, self.weighted, self.reference = f, weighted, reference
         self.buffers = (*BUFFERS, *([buffers] if isinstance(buffers, str) else buffers))
         self.seed = secrets.randbits(63) if seed is None else seed
+        self.patience = positive("patience", patience)
         self.reports: dict[int, RoundReport] = {}
         self._asked: set[int] = set()
         self._previous: Floats | None = None
@@ -92,6 +97,13 @@ class RobustStrategy(FedAvg):
     def summary(self) -> None:
         log(INFO, "\t├──> Rule: %s, tolerating %d Byzantine", self.chain.name, self.f)
         super().summary()
+
+    def start(self, grid: Grid, *args: Any, **kwargs: Any) -> Result:
+        """Flower's round loop, in which up to f silent nodes cannot hold up the others."""
+        if isinstance(grid, Grid):
+            least = self.chain.least_clients(self.f)
+            grid = cast(Grid, _QuorumGrid(grid, self.f, least, self.patience))
+        return super().start(grid, *args, **kwargs)
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -222,6 +234,44 @@ class RobustStrategy(FedAvg):
                 mean = aggregators.trimmed_mean(values.reshape(len(records), -1), f)
                 combined[name] = mean.reshape(values.shape[1:]).tolist()
         return combined
+
+
+@dataclass
+class _QuorumGrid:
+    """A grid that, once all but f nodes and `least` have answered, waits only as long again.
+
+    A node that answered the last time that it was asked gets at least `patience` seconds.
+    """
+
+    grid: Grid
+    f: int
+    least: int
+    patience: float
+    silent: set[int] = field(default_factory=set)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.grid, name)
+
+    def send_and_receive(self, messages: Iterable[Message], timeout: float | None) -> list[Message]:
+        messages, began = list(messages), time.monotonic()
+        asked = {message.metadata.dst_node_id for message in messages}
+        pending, waiting = set(self.grid.push_messages(messages)), set(asked)
+        replies: list[Message] = []
+        limit = quorum = np.inf
+        while pending:
+            for reply in self.grid.pull_messages(pending):
+                replies.append(reply)
+                pending = pending - {reply.metadata.reply_to_message_id}
+                waiting.discard(reply.metadata.src_node_id)
+            elapsed = time.monotonic() - began
+            if len(pending) <= min(self.f, len(asked) - self.least):
+                quorum = min(quorum, elapsed)
+                limit = quorum + max(quorum, self.patience if waiting - self.silent else 0)
+            if not pending or elapsed >= min(limit, np.inf if timeout is None else timeout):
+                break
+            time.sleep(min(POLL_SECONDS, 0.01 + elapsed / 4))
+        self.silent = self.silent - asked | waiting
+        return replies
 
 
 class _Model:
