@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from fairhold.errors import InputError
+from fairhold.models.additive import Additive
 from fairhold.models.base import Model
 from fairhold.models.logistic import Logistic
 from fairhold.models.mlp import MLP
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from fairhold.models.torch_source import ModuleSource
 
 MODELS: dict[str, Callable[[Schema], Model]] = {
+    "additive": Additive,
     "logistic": lambda schema: Logistic(schema.width, len(schema.quantities), len(schema.columns)),
     "mlp": lambda schema: MLP(schema.width),
 }

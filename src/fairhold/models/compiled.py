@@ -17,6 +17,7 @@ class CompiledModel(Model):
     """
 
     width: int
+    """The width of expanded features."""
 
     @staticmethod
     @abstractmethod
@@ -94,6 +95,7 @@ class CompiledModel(Model):
         return changes
 
     def _rows(self, features: Features) -> tuple[Floats, Ints]:
+        features = self.expand(features)
         if features.width != self.width:
             raise ValueError(f"The model takes {self.width} features, not {features.width}.")
         dense = _fixed(features.dense, np.float32, *features.dense.shape)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairhold.arrays import Floats, Ints
-from fairhold.models.blocks import block_means
+from fairhold.arrays import Floats, Ints, inlined, kernel
+from fairhold.models.blocks import block_means, shuffled
 from fairhold.models.compiled import CompiledModel, squared_norms
+from fairhold.objectives.binary import to_residuals
 from fairhold.schema.features import Features
 
 LOGIT_VARIANCE = 16.0
@@ -16,12 +17,24 @@ LOGIT_VARIANCE = 16.0
 
 @dataclass(frozen=True)
 class Curvature:
-    """An approximation H to the Hessian of a summed loss and its prior."""
+    """A Gaussian prior's precision P, and an approximation H to P plus a summed loss's Hessian."""
 
+    prior: Callable[[Floats], Floats]
+    """Multiplies each vector along the last axis by P."""
     solve: Callable[[Floats], Floats]
-    """Multiplies each vector along the last axis by H⁻¹."""
+    """The same, by H⁻¹."""
     freedom: float
     """The effective number of parameters."""
+
+
+@inlined
+def _logit(parameters: Floats, dense: Floats, codes: Ints, row: np.uint64) -> float:
+    total: float = parameters[-1]
+    for column in range(dense.shape[1]):
+        total += parameters[column] * dense[row, column]
+    for column in range(codes.shape[1]):
+        total += parameters[codes[row, column]]
+    return total
 
 
 class LinearModel(CompiledModel):
@@ -49,24 +62,116 @@ class LinearModel(CompiledModel):
     def slopes(self, parameters: Floats, features: Features, offsets: Ints) -> Floats:
         return block_means(self.squared_lengths(features), offsets)
 
-    def prior(self, parameters: Floats) -> Floats:
-        """The gradient of the negative log prior. The intercept has none."""
-        return np.append(parameters[:-1] * self.columns / LOGIT_VARIANCE, 0)
+    def curvature(self, column: Floats, parameters: Floats, noise: float = 0.0) -> Curvature:
+        """From the Hessian's last column, Σ σ'(z)·φ(x), as if the columns were uncorrelated.
 
-    def curvature(self, column: Floats) -> Curvature:
-        """From the Hessian's last column, Σ σ'(z)·φ(x), as if the columns were uncorrelated."""
-        means, diagonal = column[:-1] / column[-1], column[:-1].copy()
-        diagonal[: self.quantities] = column[-1]
-        centred = self.centred_curvature(diagonal)
+        `noise` is the variance that privacy adds to each coordinate of the summed gradient.
+        """
+        total = float(column[-1])
+        means, diagonal = column[:-1] / total, np.maximum(column[:-1], 0)
+        diagonal[: self.quantities] = total
+        centred = self.centred_curvature(diagonal, parameters[:-1], noise)
+
+        def prior(vectors: Floats) -> Floats:
+            products = np.zeros(vectors.shape)
+            products[..., :-1] = centred.prior(vectors[..., :-1])
+            return products
 
         def solve(vectors: Floats) -> Floats:
             weights = centred.solve(vectors[..., :-1] - vectors[..., -1:] * means)
-            intercept = vectors[..., -1] / column[-1] - weights @ means
+            intercept = vectors[..., -1] / total - weights @ means
             return np.concatenate([weights, intercept[..., None]], axis=-1)
 
-        return Curvature(solve, centred.freedom + 1)
+        return Curvature(prior, solve, centred.freedom + 1)
 
-    def centred_curvature(self, diagonal: Floats) -> Curvature:
+    def centred_curvature(self, diagonal: Floats, weights: Floats, noise: float) -> Curvature:
         """The same without the intercept, from the diagonal of the loss's own Hessian."""
-        inverse = 1 / (diagonal + self.columns / LOGIT_VARIANCE)
-        return Curvature(lambda vectors: vectors * inverse, float(diagonal @ inverse))
+        # Sampling gives a gradient the variance `diagonal`, and the prior grows as noise adds to it.
+        precision = self.columns / LOGIT_VARIANCE * (1 + noise / np.maximum(diagonal, 1))
+        inverse = 1 / (diagonal + precision)
+        return Curvature(
+            lambda vectors: vectors * precision,
+            lambda vectors: vectors * inverse,
+            float(diagonal @ inverse),
+        )
+
+    def centred(self, parameters: Floats, totals: Floats) -> Floats:
+        """Parameters with the same logits, whose shapes average 0 over rows with Σφ = `totals`."""
+        return parameters
+
+    @staticmethod
+    @kernel
+    def logits_kernel(parameters: Floats, dense: Floats, codes: Ints, logits: Floats) -> None:
+        for row in range(len(logits)):
+            logits[row] = _logit(parameters, dense, codes, np.uint64(row))
+
+    @staticmethod
+    @kernel
+    def gradients_kernel(
+        parameters: Floats,
+        dense: Floats,
+        codes: Ints,
+        coefficients: Floats,
+        offsets: Ints,
+        sums: Floats,
+    ) -> None:
+        # Two sums share each pass over the rows. An odd last one is paired with a spare.
+        spare = np.empty(len(parameters))
+        for block in range(len(offsets) - 1):
+            for q in range(0, len(sums), 2):
+                partner = min(q + 1, len(sums) - 1)
+                left, right = sums[q, block], sums[partner, block] if partner > q else spare
+                left_total = right_total = 0.0
+                for index in range(offsets[block], offsets[block + 1]):
+                    row = np.uint64(index)
+                    a, b = coefficients[q, row], coefficients[partner, row]
+                    left_total += a
+                    right_total += b
+                    for column in range(dense.shape[1]):
+                        value = dense[row, column]
+                        left[column] += a * value
+                        right[column] += b * value
+                    for column in range(codes.shape[1]):
+                        code = codes[row, column]
+                        left[code] += a
+                        right[code] += b
+                left[-1], right[-1] = left_total, right_total
+
+    @staticmethod
+    @kernel
+    def train_kernel(
+        starts: Floats,
+        dense: Floats,
+        codes: Ints,
+        labels: Floats,
+        weights: Floats,
+        offsets: Ints,
+        descent: tuple[float, int, int],
+        seeds: Ints,
+        changes: Floats,
+    ) -> None:
+        learning_rate, epochs, batch_size = descent
+        errors = np.empty(batch_size)
+        for block in range(len(changes)):
+            start, model = starts[block % len(starts)], changes[block]
+            for j in range(len(model)):
+                model[j] = start[j]
+            for epoch in range(epochs):
+                order = shuffled(offsets[block], offsets[block + 1], seeds[block], epoch)
+                for first in range(0, len(order), batch_size):
+                    batch = order[first : first + batch_size]
+                    for i in range(len(batch)):
+                        errors[i] = _logit(model, dense, codes, batch[i])
+                    to_residuals(errors, labels, batch)
+                    rate, intercept = learning_rate / len(batch), model[-1]
+                    for i in range(len(batch)):
+                        row = batch[i]
+                        step = -rate * weights[row] * errors[i]
+                        intercept += step
+                        for column in range(dense.shape[1]):
+                            model[column] += step * dense[row, column]
+                        for column in range(codes.shape[1]):
+                            model[codes[row, column]] += step
+                    model[-1] = intercept
+            for j in range(len(model)):
+                model[j] -= start[j]
