@@ -54,8 +54,8 @@ def census():
     return pl.read_csv(data_folder() / "acs_income.csv.gz")
 
 
-def split_of(name, seed):
-    settings = Settings(**TABLES[name], alpha=5, seed=seed, tolerate=0, max_gap=GAP)
+def split_of(name, seed, model="additive"):
+    settings = Settings(**TABLES[name], alpha=5, seed=seed, tolerate=0, max_gap=GAP, model=model)
     if name == "acs":
         return Split(sites_from_frame(census().sample(ACS_ROWS, seed=seed), settings))
     return Split(load_sites(settings))
@@ -111,9 +111,8 @@ def compare(name, folder):
         peers(split, folder and folder / f"{name}-{seed}.json")
         for seed, split in zip(SEEDS, splits, strict=True)
     ]
-    additive, logistic = (
-        mean([ours(split, model=model) for split in splits]) for model in ("additive", "logistic")
-    )
+    additive = mean([ours(split) for split in splits])
+    logistic = mean([ours(split_of(name, seed, "logistic")) for seed in SEEDS])
     rule = at_gap([each["rule"] for each in theirs], additive["gap"])
     reduction = mean([each["reduction"] for each in theirs])
     commoner = np.mean(
@@ -128,7 +127,7 @@ def compare(name, folder):
     ]
     if name not in SELECTED:
         return usual, None
-    top = mean([ours(split, model="additive", select=SHARE) for split in splits])
+    top = mean([ours(split, select=SHARE) for split in splits])
     peer = at_gap([each["top"] for each in theirs], top["gap"])
     cells = (cell(each, "flagged", "recall", "gap") for each in (top, peer))
     return usual, [name, *cells, f"{top['met'] * len(SEEDS):.0f} of {len(SEEDS)}"]

@@ -1,5 +1,7 @@
 """A generalised additive model: logistic regression with a learnt shape for each quantity."""
 
+import weakref
+
 import numpy as np
 
 from fairhold.arrays import Floats, Ints, kernel, ratio
@@ -11,6 +13,9 @@ from fairhold.schema.features import Features
 
 WITHIN_BINS = 0.05
 """The least variance that a quantity is taken to have within its bins."""
+
+_EXPANDED: dict[tuple[int, bytes], Features] = {}
+"""Binning costs more than a round, so it is kept for as long as the rows are."""
 
 
 class Additive(LinearModel):
@@ -38,6 +43,7 @@ class Additive(LinearModel):
             ridges=np.repeat(precision / self._sizes, self._sizes),
         )
         self._tops = joined([np.append(grid.cuts, np.inf) for grid in self.grids])
+        self._layout = self.starts.tobytes() + self._tops.tobytes()
         self._middles = joined([(each[:-1] + each[1:]) / 2 for each in edges])
         self._spreads = joined([np.diff(each) ** 2 / 12 + WITHIN_BINS for each in edges])
 
@@ -51,6 +57,12 @@ class Additive(LinearModel):
             return features
         if features.width != self.plain or features.dense.shape[1] < self.quantities:
             raise ValueError(f"The model takes {self.plain} features, not {features.width}.")
+        if (key := (id(features), self._layout)) not in _EXPANDED:
+            _EXPANDED[key] = self._binned(features)
+            weakref.finalize(features, _EXPANDED.pop, key, None)
+        return _EXPANDED[key]
+
+    def _binned(self, features: Features) -> Features:
         categories = features.codes.shape[1]
         codes = np.empty((len(features), categories + self.quantities), np.int32)
         codes[:, :categories] = features.codes
@@ -65,7 +77,9 @@ class Additive(LinearModel):
             return rest
         bins = self._walks.curvature(mass, weights[plain:], noise)
         # A line and its bins can stand in for each other, so they are solved for together.
-        middles = self._middles - self._spread(ratio(self._sum(mass * self._middles), self._sum(mass)))
+        middles = self._middles - self._spread(
+            ratio(self._sum(mass * self._middles), self._sum(mass))
+        )
         coupling = mass * middles
         absorbed = bins.solve(coupling)
         left = self._sum(coupling * (middles - absorbed)) + self._sum(mass * self._spreads)

@@ -62,11 +62,18 @@ class LinearModel(CompiledModel):
     def slopes(self, parameters: Floats, features: Features, offsets: Ints) -> Floats:
         return block_means(self.squared_lengths(features), offsets)
 
-    def curvature(self, column: Floats, parameters: Floats, noise: float = 0.0) -> Curvature:
+    def prior(self, parameters: Floats) -> Floats:
+        """The gradient of the negative log prior, at a fixed strength."""
+        return np.append(parameters[:-1] * self.columns / LOGIT_VARIANCE, 0)
+
+    def curvature(
+        self, column: Floats, parameters: Floats | None = None, noise: float = 0.0
+    ) -> Curvature:
         """From the Hessian's last column, Σ σ'(z)·φ(x), as if the columns were uncorrelated.
 
         `noise` is the variance that privacy adds to each coordinate of the summed gradient.
         """
+        parameters = np.zeros(self.size) if parameters is None else parameters
         total = float(column[-1])
         means, diagonal = column[:-1] / total, np.maximum(column[:-1], 0)
         diagonal[: self.quantities] = total
@@ -86,7 +93,7 @@ class LinearModel(CompiledModel):
 
     def centred_curvature(self, diagonal: Floats, weights: Floats, noise: float) -> Curvature:
         """The same without the intercept, from the diagonal of the loss's own Hessian."""
-        # Sampling gives a gradient the variance `diagonal`, and the prior grows as noise adds to it.
+        # Sampling gives a gradient the variance `diagonal`. The prior grows as noise adds to that.
         precision = self.columns / LOGIT_VARIANCE * (1 + noise / np.maximum(diagonal, 1))
         inverse = 1 / (diagonal + precision)
         return Curvature(

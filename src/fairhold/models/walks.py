@@ -63,7 +63,9 @@ def _adapt(
             roughness += ridges[k] * weights[k] ** 2 + links[k] * (weights[k + 1] - weights[k]) ** 2
         strength = 1 / (roughness + 1)
         for _ in range(5):
-            freedom, trace = _factorise(diagonal[own], links[own], ridges[own], strength, pivots[own])
+            freedom, trace = _factorise(
+                diagonal[own], links[own], ridges[own], strength, pivots[own]
+            )
             # Privacy's noise roughens the weights too, and must not pass for signal.
             wanted = (freedom + noise * trace + 1) / (roughness + 1)
             # γ falls as λ rises, so a full step would overshoot.
