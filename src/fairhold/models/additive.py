@@ -42,8 +42,9 @@ class Additive(LinearModel):
             links=joined([np.append(precision / grid.steps, 0) for grid in self.grids]),
             ridges=np.repeat(precision / self._sizes, self._sizes),
         )
-        self._tops = joined([np.append(grid.cuts, np.inf) for grid in self.grids])
-        self._layout = self.starts.tobytes() + self._tops.tobytes()
+        self.tops = joined([np.append(grid.cuts, np.inf) for grid in self.grids])
+        """Each bin's upper end."""
+        self._layout = self.starts.tobytes() + self.tops.tobytes()
         self._middles = joined([(each[:-1] + each[1:]) / 2 for each in edges])
         self._spreads = joined([np.diff(each) ** 2 / 12 + WITHIN_BINS for each in edges])
 
@@ -66,8 +67,8 @@ class Additive(LinearModel):
         categories = features.codes.shape[1]
         codes = np.empty((len(features), categories + self.quantities), np.int32)
         codes[:, :categories] = features.codes
-        dense = np.require(features.dense, np.float32, "CW")
-        _find_bins(dense, self._tops, self.starts, codes)
+        dense = np.require(features.dense, np.float32, ["C", "W"])
+        _find_bins(dense, self.tops, self.starts, codes)
         return Features(dense, codes, self.width)
 
     def centred_curvature(self, diagonal: Floats, weights: Floats, noise: float) -> Curvature:

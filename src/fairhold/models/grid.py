@@ -72,4 +72,4 @@ def _grid(zero: float, even: int, by_ratio: int) -> Grid:
 def _odds(bins: int) -> Floats:
     """p / (1 - p) at the quantiles that make so many bins."""
     below = np.arange(1.0, bins)
-    return below / (bins - below)
+    return np.asarray(below / (bins - below))
