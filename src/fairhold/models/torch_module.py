@@ -8,7 +8,6 @@ floating-point buffers that training changes. The rest, such as frozen layers an
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from itertools import pairwise
 from typing import Self
 
 import msgspec
@@ -21,17 +20,21 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from fairhold.arrays import Array, Floats, Ints
 from fairhold.errors import InputError
 from fairhold.models.base import Descent, Model
-from fairhold.models.blocks import shuffled
+from fairhold.models.blocks import block_means, shuffled
+from fairhold.models.torch_rows import gather
 from fairhold.models.torch_source import (
     ModuleSource,
     as_logits,
+    backward,
     find_device,
     input_type,
     instantiate,
     moving_buffers,
     reseed,
     seeded,
+    trainable,
 )
+from fairhold.models.torch_stack import MOST_ROWS, Stacking, epoch_of, stacked
 from fairhold.objectives.torch_loss import residuals
 from fairhold.schema.features import Features
 
@@ -45,7 +48,8 @@ class TorchModel(Model):
     """A user's module, run in mini-batches on a private copy.
 
     Only `train` and `measure_buffers` use training mode. A cell holds one label, so statistics of
-    its batches would give that label away.
+    its batches would give that label away. Blocks run in stacks where the module allows it, and
+    otherwise one by one.
     """
 
     def __init__(self, source: ModuleSource, width: int, device: str = "cpu") -> None:
@@ -59,10 +63,13 @@ class TorchModel(Model):
         self._counters = {n: module.get_buffer(n).clone() for n in {*moving} - {*self._statistics}}
         self._module = module.to(self.device)
         self._type = input_type(module)
-        self._chunk = min(max(2**19 // width, 16), 1024)
-        self._given = _flatten(_trainable(module))
+        self._chunk = min(max(2**19 // width, 16), MOST_ROWS)
+        self._given = _flatten(trainable(module))
         self.size = len(self._given)
         self.buffers = _flatten(self._buffers())
+        with self._repeatable():
+            self._evaluating = Stacking.of(module, width, training=False)
+            self._training = None if moving else Stacking.of(module, width, training=True)
         self.has_intercept = self._ends_in_intercept()
         """Whether adding 1 to the last parameter adds 1 to every logit."""
 
@@ -71,36 +78,52 @@ class TorchModel(Model):
         if self._factory is None:
             return self._given.copy()
         seed = int(random.integers(2**62))
-        return _flatten(_trainable(instantiate(self._factory, self.width, seed)))
+        return _flatten(trainable(instantiate(self._factory, self.width, seed)))
 
     def logits(self, parameters: Floats, features: Features) -> Floats:
-        logits = np.empty(len(features))
         with self._loaded(parameters), torch.no_grad():
-            for rows in _slices(0, len(features), self._chunk):
-                logits[rows] = _flatten([self._forward(self._inputs(features, rows))])
-        return logits
+            chunks = _slices(0, len(features), self._chunk)
+            return _flatten([self._forward(self._inputs(features, rows)) for rows in chunks])
 
     def gradients(
         self, parameters: Floats, features: Features, coefficients: Floats, offsets: Ints
     ) -> Floats:
         sums = np.zeros((len(coefficients), len(offsets) - 1, self.size))
-        with self._loaded(parameters) as trainable, np.errstate(invalid="ignore"):
-            for block, (first, stop) in enumerate(pairwise(offsets)):
-                for rows in _slices(first, stop, self._chunk):
+        sizes = np.diff(offsets)
+        alone = sizes > 0
+        with self._loaded(parameters) as leaves, np.errstate(invalid="ignore"):
+            stacking = self._evaluating
+            for blocks, length in stacking.stacks(sizes, len(features) + 1) if stacking else ():
+                real = np.arange(length) < sizes[blocks, None]
+                padded = offsets[blocks, None] + np.arange(length) * real
+                factors = np.where(real, coefficients[:, padded], 0)
+                for q, found in enumerate(self._stacked_gradients(features, padded, factors)):
+                    sums[q, blocks] = found
+                alone[blocks] = False
+            for block in np.flatnonzero(alone):
+                for rows in _slices(offsets[block], offsets[block + 1], self._chunk):
                     logits = self._forward(self._inputs(features, rows))
                     for q, scales in enumerate(self._tensor(coefficients[:, rows])):
-                        sums[q, block] += _flatten(_backward(logits, trainable, scales, keep=True))
+                        sums[q, block] += _flatten(backward(logits, leaves, scales, keep=True))
         return sums
 
     def slopes(self, parameters: Floats, features: Features, offsets: Ints) -> Floats:
-        slopes = np.zeros(len(offsets) - 1)
-        with self._loaded(parameters) as trainable, np.errstate(invalid="ignore", over="ignore"):
-            for block, (first, stop) in enumerate(pairwise(offsets)):
-                rows = np.linspace(first, stop - 1, min(stop - first, SLOPE_ROWS)).astype(int)
-                for row in self._inputs(features, rows):
-                    gradient = _flatten(_backward(self._forward(row[None]), trainable))
-                    slopes[block] += gradient @ gradient / len(rows)
-        return slopes
+        counts = np.minimum(np.diff(offsets), SLOPE_ROWS)
+        sampled = np.concatenate(
+            [np.linspace(*each) for each in zip(offsets, offsets[1:] - 1, counts, strict=False)]
+        ).astype(int)
+        room = max(1, self._evaluating.room(1)) if self._evaluating else 1
+        squares = np.empty(len(sampled))
+        with self._loaded(parameters) as leaves, np.errstate(invalid="ignore", over="ignore"):
+            for part in _slices(0, len(sampled), room):
+                rows = sampled[part, None]
+                if self._evaluating:
+                    [found] = self._stacked_gradients(features, rows, np.ones((1, *rows.shape)))
+                else:
+                    logits = self._forward(self._inputs(features, rows[0]))
+                    found = _flatten(backward(logits, leaves))[None]
+                squares[part] = np.einsum("ij,ij->i", found, found)
+        return block_means(squares, np.r_[0, counts.cumsum()])
 
     def train(
         self,
@@ -113,10 +136,20 @@ class TorchModel(Model):
         seeds: Ints,
     ) -> Floats:
         changes = np.zeros((len(offsets) - 1, self.size))
-        size = descent.batch_size
-        with self._loaded(self._given, training=True) as trainable, np.errstate(all="ignore"):
-            values, start = [parameter.detach() for parameter in trainable], None
-            for block in np.flatnonzero(np.diff(offsets)).tolist():
+        size, sizes = descent.batch_size, np.diff(offsets)
+        alone = sizes > 0
+        with self._loaded(self._given, training=True) as leaves, np.errstate(all="ignore"):
+            stacking = self._training
+            for blocks, length in stacking.stacks(sizes, size) if stacking else ():
+                where = offsets[blocks], sizes[blocks], seeds[blocks]
+                epochs = (epoch_of(*where, e, length) for e in range(descent.epochs))
+                own = starts[blocks] if starts.strides[0] else starts[:1]
+                changes[blocks] = self._train_stack(
+                    own, len(blocks), features, labels, weights * -descent.learning_rate, epochs
+                )
+                alone[blocks] = False
+            values, start = [parameter.detach() for parameter in leaves], None
+            for block in np.flatnonzero(alone).tolist():
                 first, stop, seed = int(offsets[block]), int(offsets[block + 1]), int(seeds[block])
                 _fill(values, starts[block])
                 if start is None or starts.strides[0]:
@@ -128,7 +161,7 @@ class TorchModel(Model):
                     for part in _slices(0, len(order), size * max(self._chunk // size, 1)):
                         rows = order[part]
                         batches = self._batches(features, labels, weights, rows, descent)
-                        self._descend(trainable, values, batches, descent)
+                        self._descend(leaves, values, batches)
                 changes[block] = _flatten(values) - start
         return changes
 
@@ -196,7 +229,7 @@ class TorchModel(Model):
         features = Features(rows, np.empty((len(rows), 0), np.int32), self.width)
         parameters = self._given + random.normal(0, 0.02, self.size)
         with self._loaded(parameters), torch.no_grad():
-            inputs, last = self._inputs(features, slice(None)), _trainable(self._module)[-1]
+            inputs, last = self._inputs(features, slice(None)), trainable(self._module)[-1]
             before = _flatten([self._forward(inputs)])
             rounding = max(8 * torch.finfo(last.dtype).eps, 1e-6)
             for shift in (1.0, -32.0, 32.0):  # far enough to meet a clamp or a ReLU
@@ -207,6 +240,46 @@ class TorchModel(Model):
                 if not (error <= rounding * (abs(before) + abs(shift))).all():
                     return False
         return True
+
+    def _stacked_gradients(
+        self, features: Features, rows: Ints, coefficients: Floats
+    ) -> Iterator[Array]:
+        """Blocks × size, for each blocks × length array of coefficients on these rows."""
+        shared = [each.expand(len(rows), *each.shape) for each in trainable(self._module)]
+        inputs = self._inputs(features, rows.ravel()).view(*rows.shape, -1)
+        logits, leaves = stacked(self._module)(shared, inputs)
+        for scales in self._tensor(coefficients):
+            yield _side_by_side(backward(logits, leaves, scales, keep=True))
+
+    def _train_stack(
+        self,
+        starts: Floats,
+        blocks: int,
+        features: Features,
+        labels: Floats,
+        rates: Floats,
+        epochs: Iterator[tuple[Ints, Floats]],
+    ) -> Array:
+        """The changes of blocks that step together, the largest first, from their starts or one."""
+        assert self._training
+        own = trainable(self._module)
+        parts = torch.from_numpy(starts.copy()).split_with_sizes([each.numel() for each in own], 1)
+        before = [
+            part.to(self.device, each.dtype).reshape(-1, *each.shape).expand(blocks, *each.shape)
+            for part, each in zip(parts, own, strict=True)
+        ]
+        values, run = self._training.copies(before), stacked(self._module)
+        for rows, shares in epochs:
+            places = torch.from_numpy(rows).to(self.device)
+            targets, scales = self._tensor(labels[rows]), self._tensor(rates[rows] * shares)
+            for step, going in enumerate(np.count_nonzero(shares[..., 0], axis=1).tolist()):
+                batch = places[step, :going]
+                inputs = gather(features, batch.flatten(), self.device, self._type)
+                logits, leaves = run(values, inputs.view(*batch.shape, -1))
+                factors = residuals(logits, targets[step, :going]).mul_(scales[step, :going])
+                steps = backward(logits, leaves, factors)
+                torch._foreach_add_([leaf.detach() for leaf in leaves], steps)
+        return _side_by_side([new - old for new, old in zip(values, before, strict=True)])
 
     def _batches(
         self, features: Features, labels: Floats, weights: Floats, rows: Ints, descent: Descent
@@ -220,10 +293,9 @@ class TorchModel(Model):
 
     def _descend(
         self,
-        trainable: list[Tensor],
+        leaves: list[Tensor],
         values: list[Tensor],
         batches: Iterator[tuple[Tensor, Tensor, Tensor]],
-        descent: Descent,
     ) -> None:
         # Passing back the loss's derivative in z, with the step size folded in,
         # spares a loss, its graph and an optimiser, which cost more than a small network.
@@ -232,7 +304,7 @@ class TorchModel(Model):
             for norm in self._batch_norms() if alone else ():
                 norm.eval()  # one row has no variance
             logits = self._forward(inputs)
-            steps = _backward(logits, trainable, residuals(logits, labels).mul_(rates))
+            steps = backward(logits, leaves, residuals(logits, labels).mul_(rates))
             torch._foreach_add_(values, steps)
             if alone:
                 self._module.train()
@@ -240,11 +312,11 @@ class TorchModel(Model):
     @contextmanager
     def _loaded(self, parameters: Floats, *, training: bool = False) -> Iterator[list[Tensor]]:
         """Put the module in a state that owes nothing to earlier calls, and give its parameters."""
-        trainable = _trainable(self._module.train(training))
-        _fill([parameter.detach() for parameter in trainable], parameters)
+        leaves = trainable(self._module.train(training))
+        _fill([parameter.detach() for parameter in leaves], parameters)
         self._reset_buffers()
         with seeded(0, self.device), self._repeatable(), torch.enable_grad():
-            yield trainable
+            yield leaves
 
     def _reset_buffers(self) -> None:
         if self._statistics:
@@ -263,7 +335,8 @@ class TorchModel(Model):
         return as_logits(self._module(inputs), inputs.shape[0])
 
     def _inputs(self, features: Features, rows: Ints | slice) -> Tensor:
-        return torch.from_numpy(features.matrix(rows)).to(self.device, self._type)
+        places = np.arange(*rows.indices(len(features))) if isinstance(rows, slice) else rows
+        return gather(features, torch.from_numpy(places.astype(np.int64)), self.device, self._type)
 
     def _tensor(self, values: Array) -> Tensor:
         return torch.from_numpy(values.copy()).to(self.device, self._type)
@@ -293,21 +366,17 @@ class TorchModel(Model):
         )
 
 
-def _trainable(module: nn.Module) -> list[Tensor]:
-    return [parameter for parameter in module.parameters() if parameter.requires_grad]
-
-
-def _backward(
-    logits: Tensor, trainable: list[Tensor], scales: Tensor | None = None, *, keep: bool = False
-) -> tuple[Tensor, ...]:
-    return torch.autograd.grad(logits, trainable, scales, keep, materialize_grads=True)
-
-
 def _flatten(tensors: Sequence[Tensor]) -> Floats:
     if not tensors:
         return np.empty(0)
     flat = torch.cat([tensor.detach().to_dense().reshape(-1) for tensor in tensors])
     return flat.cpu().double().numpy()
+
+
+def _side_by_side(tensors: Sequence[Tensor]) -> Array:
+    """Blocks × size, on the host."""
+    flat = torch.cat([each.reshape(len(each), -1) for each in tensors], 1).cpu()
+    return flat.double().numpy()
 
 
 def _fill(tensors: Sequence[Tensor], values: Floats) -> None:

@@ -1,7 +1,7 @@
 """Taking a user's torch module: a private copy, tried once, with a clear error if it won't do."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -38,6 +38,18 @@ def as_logits(output: Tensor, rows: int) -> Tensor:
         return output.reshape(rows)
     negative, positive = output.reshape(rows, 2).unbind(1)
     return positive - negative
+
+
+def trainable(module: nn.Module) -> list[Tensor]:
+    """The parameters that require a gradient."""
+    return [parameter for parameter in module.parameters() if parameter.requires_grad]
+
+
+def backward(
+    logits: Tensor, leaves: Sequence[Tensor], scales: Tensor | None = None, *, keep: bool = False
+) -> tuple[Tensor, ...]:
+    """Σ scales · ∂logits/∂leaf for each leaf, which is 0 for one that is not used."""
+    return torch.autograd.grad(logits, leaves, scales, keep, materialize_grads=True)
 
 
 def find_device(name: str) -> torch.device:
