@@ -1,6 +1,6 @@
 """A whole federation in one process: split the data, agree the schema, train, assess."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +11,17 @@ from fairhold.arrays import Bools, Ints, generator
 from fairhold.attacks import build_attack
 from fairhold.attacks.base import Attack
 from fairhold.attacks.tools.adversary import Adversary
-from fairhold.coordinator.training import Run, check_settings, coordinate, make_setup
+from fairhold.coordinator.training import Run, check_settings, coordinate, make_setup, tasks_of
 from fairhold.data.cohort import Cohort
-from fairhold.data.encoding import encode_sites
 from fairhold.data.sites import Sites, load_sites
-from fairhold.data.summaries import summarise
 from fairhold.errors import InputError
 from fairhold.federation.local import LocalRuntime
 from fairhold.federation.loop import OnProgress
-from fairhold.federation.messages import Clients, Responder, respond
+from fairhold.federation.messages import Clients
 from fairhold.methods import build_method
-from fairhold.privacy.curator import Curator
-from fairhold.privacy.notes import SIMULATION_CAVEAT
-from fairhold.privacy.rows import encode_privately, offer_by_name
-from fairhold.privacy.summary import agree_or_explain
+from fairhold.privacy.choice import guard_for
+from fairhold.privacy.guard import Guard
+from fairhold.privacy.settings import PrivacySettings
 from fairhold.schema.agreement import agree
 from fairhold.schema.definition import Schema
 from fairhold.schema.summary import Summary
@@ -38,30 +35,23 @@ _DATA_SETTINGS = DataSettings.__struct_fields__
 class Split:
     """Clients' tables, with the work on them that runs of any method or attack can share."""
 
-    def __init__(self, sites: Sites) -> None:
-        self.sites = sites
-        self.summaries = summarise(sites)
+    def __init__(self, sites: Sites, guard: Guard | None = None) -> None:
+        self.guard = guard or Guard()
+        self.sites = self.guard.offer(sites)
         self._encoded: dict[bytes, tuple[Schema, Cohort, Cohort]] = {}
+
+    @cached_property
+    def summaries(self) -> list[Summary]:
+        """What each client says of its table."""
+        return self.guard.summarise(self.sites)
 
     def encode(self, summaries: list[Summary], tolerate: int) -> tuple[Schema, Cohort, Cohort]:
         """The schema agreed from these summaries, and the training and held-out rows under it."""
         key = pack((summaries, tolerate))
         if key not in self._encoded:
             schema = agree(summaries, self.sites.settings, tolerate)
-            self._encoded = {key: (schema, *encode_sites(self.sites, schema))}
+            self._encoded = {key: (schema, *self.guard.encode(self.sites, schema))}
         return self._encoded[key]
-
-
-class PrivateSplit(Split):
-    """The same under differential privacy, where no run can share another's noise."""
-
-    def __init__(self, sites: Sites, curator: Curator) -> None:
-        self.sites, self._curator = offer_by_name(sites), curator
-        self.summaries = [] if sites.settings.schema else curator.summarise(self.sites)
-
-    def encode(self, summaries: list[Summary], tolerate: int) -> tuple[Schema, Cohort, Cohort]:
-        schema = agree_or_explain(summaries, self._curator.settings, tolerate)
-        return schema, *encode_privately(self._curator.hold_out(self.sites), schema)
 
 
 def simulate(
@@ -71,13 +61,13 @@ def simulate(
     module: Any = None,
     progress: OnProgress | None = None,
     checkpoint: Path | None = None,
-    curator: Curator | None = None,
+    guard: Guard | None = None,
 ) -> Run:
     """Train on `sites`, or else on the data that the settings name.
 
     `module` is a torch module to train. A `checkpoint` file is saved as the run goes and on
     Ctrl-C, and is resumed from if it exists. A private run saves none, since its noise cannot be
-    repeated. Its `curator` draws that noise, and is given only to test or to measure it.
+    repeated. A `guard` in place of the settings' own is given only to test or to measure it.
     """
     check_settings(settings)
     server_rows = build_method(settings).server_rows
@@ -90,17 +80,16 @@ def simulate(
     attackers, honest = np.flatnonzero(is_attacker), np.flatnonzero(~is_attacker)
     oracle = settings.method == "oracle"
 
-    honestly: Responder = respond
-    notes = list(sites.notes)
-    if settings.privacy_epsilon:
-        curator = curator or Curator(settings, {})
-        split, honestly, checkpoint = PrivateSplit(sites, curator), curator.respond, None
-        notes.append(SIMULATION_CAVEAT)
-
-    summaries = split.summaries
+    privacy = PrivacySettings.of(settings)
+    secret = partial(generator(settings.seed, "protection").bytes, 32)
+    guard = guard or guard_for(privacy, tasks_of(settings), secret)
+    if guard != split.guard:
+        split = Split(sites, guard)
+    summaries = split.summaries if privacy.needs_summaries else []
     if summaries and not oracle:
         summaries = attack.misdescribe(list(summaries), attackers)
-    schema, cohort, held_out = split.encode(summaries, tolerate)
+    with privacy.explaining_no_schema():
+        schema, cohort, held_out = split.encode(summaries, tolerate)
     server_data = _sample(cohort, honest, server_rows, settings.seed) if server_rows else None
     if oracle:
         cohort, held_out = cohort.select(honest), held_out.select(honest)
@@ -109,9 +98,9 @@ def simulate(
 
     setup = make_setup(settings, schema, module)
     clients = Clients(setup, cohort, held_out)
-    runtime, adversary = LocalRuntime(clients, honestly), None
+    runtime, adversary = LocalRuntime(clients, guard.respond), None
     if len(attackers):
-        adversary = Adversary(attack, clients, attackers, tolerate, honestly)
+        adversary = Adversary(attack, clients, attackers, tolerate, guard.respond)
         runtime = LocalRuntime(adversary.clients, adversary.respond)
     run = coordinate(
         settings,
@@ -120,14 +109,14 @@ def simulate(
         runtime,
         cohort.names,
         progress=progress,
-        checkpoint=checkpoint,
+        checkpoint=checkpoint if guard.repeatable else None,
         save_interval=SAVE_INTERVAL,
         data_hashes=sites.hashes,
         attackers=is_attacker,
         server_data=server_data,
     )
     success = attack.success(adversary.scene, run.model.parameters) if adversary else None
-    notes = list(dict.fromkeys([*notes, *run.result.notes]))
+    notes = list(dict.fromkeys([*sites.notes, *guard.caveats, *run.result.notes]))
     return Run(replace(run.result, attack_success=success, notes=notes, settings=asked), run.model)
 
 

@@ -39,11 +39,13 @@ def preview(folder: Path, path: Path, encoding: str, method: str) -> None:
 
     bundle = Bundle(folder)
     with compile_notice():
-        seen = preview(Table(path, bundle.membership.name, bundle.policy, encoding), method)
+        seen = preview(bundle, Table(path, bundle.membership.name, bundle.policy, encoding), method)
     summary, min_rows = seen.summary, bundle.policy.min_rows
     classes = " and ".join(repr(name) for name in summary.classes if name)
     if bundle.policy.privacy_epsilon:
         say("These figures have privacy noise, which a run draws anew. This spends no budget.")
+    elif not bundle.policy.protect:
+        say("The policy allows exact statistics, from which the coordinator can rebuild some rows.")
     say(f"To agree a schema: {summary.rows:,} training rows, with {summary.label!r} of {classes}.")
     show_table(["Column", "Sent"], [[each.name, _describe(each)] for each in summary.columns])
     say(f"Never named or used: {', '.join(seen.withheld) or 'no column'}.")
@@ -53,7 +55,7 @@ def preview(folder: Path, path: Path, encoding: str, method: str) -> None:
     show_table(
         ["Stratum", "Rows", ""],
         [
-            [seen.strata.describe(stratum), f"{rows:,.0f}", small if 0 < rows < min_rows else ""]
+            [seen.strata.describe(stratum), f"{rows:,.0f}", small if rows < min_rows else ""]
             for stratum, rows in enumerate(seen.replies["census"]["rows"])
         ],
     )
@@ -75,12 +77,14 @@ def join(
     """Connect with a table, and answer the runs that the policy allows."""
     from fairhold.deploy.site.answering import Site
     from fairhold.deploy.site.bundle import Bundle
+    from fairhold.deploy.site.disclosure import Disclosure
     from fairhold.deploy.site.table import Table
     from fairhold.deploy.transport.supernode import attend
 
     bundle = Bundle(folder, key)
     table = Table(path, bundle.membership.name, bundle.policy, encoding)
-    for note in table.read(bundle.policy.fill(Settings())).notes:
+    usual = bundle.policy.fill(Settings())
+    for note in Disclosure.open(bundle, table, usual, "", bundle.ledger).sites.notes:
         report(note)
     site = Site(bundle, table, report, device)
     if attack:
@@ -101,7 +105,6 @@ def log(folder: Path, in_full: bool) -> None:
     import msgspec
 
     from fairhold.deploy.site.bundle import Bundle
-    from fairhold.deploy.site.disclosure import ledger_of
 
     bundle = Bundle(folder)
     name, rows = bundle.membership.name, []
@@ -126,7 +129,7 @@ def log(folder: Path, in_full: bool) -> None:
         show_table(["Time", "Run", "Round", "Task", "Sent"], rows)
     elif not in_full:
         say(f"{name} has sent nothing.")
-    ledger = ledger_of(bundle.policy, folder)
+    ledger = bundle.ledger
     if not in_full and (ledger.epsilon or ledger.accounts()):
         say(ledger.balance())
 

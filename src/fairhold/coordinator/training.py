@@ -1,7 +1,7 @@
 """The coordinator's side of a run, the same in a simulation and in a deployment."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,13 +18,13 @@ from fairhold.data.reference import read_reference
 from fairhold.errors import InputError, unknown
 from fairhold.federation.checkpoint import Checkpoint
 from fairhold.federation.loop import OnProgress, run_rounds
-from fairhold.federation.messages import Setup
-from fairhold.federation.release import Noise
+from fairhold.federation.messages import Setup, Task
 from fairhold.federation.server import Anchors, Roll, Runtime, Server
-from fairhold.federation.tasks import CENSUS
+from fairhold.federation.tasks import CENSUS, COMMON_TASKS
 from fairhold.methods import build_method
 from fairhold.models import build_model
-from fairhold.privacy.plan import check_private
+from fairhold.privacy.noise import noise_of
+from fairhold.privacy.settings import PrivacySettings
 from fairhold.result import Result
 from fairhold.schema.definition import Schema
 from fairhold.settings import Settings
@@ -42,19 +42,24 @@ class Run:
     model: TrainedModel
 
 
-def check_settings(settings: Settings) -> None:
-    """Refuse a slip before any site is asked, since a privacy budget cannot be paid back."""
-    check_private(settings)
-    if settings.privacy_epsilon:
-        _refuse_stray_options(settings)
-        build_method(settings)
-        if settings.population:
-            read_table(Path(settings.population), settings.encoding)
+def tasks_of(settings: Settings) -> tuple[Task, ...]:
+    """All that a run with these settings may ask of a client."""
+    return (*build_method(settings).tasks, *COMMON_TASKS)
 
 
-def make_setup(
-    settings: Settings, schema: Schema, module: Any = None, noise: Noise | None = None
-) -> Setup:
+def check_settings(settings: Settings, names: Collection[str] | None = None) -> None:
+    """Refuse a slip before any client is asked, since what they send cannot be taken back."""
+    _refuse_stray_options(settings)
+    PrivacySettings.of(settings).check(
+        settings.method, build_method(settings).tasks, settings.model
+    )
+    if names is not None:
+        _check_trust(settings, names)
+        for path in filter(None, (settings.population, settings.reference)):
+            read_table(Path(path), settings.encoding)
+
+
+def make_setup(settings: Settings, schema: Schema, module: Any = None) -> Setup:
     """What the coordinator and every client derive from the settings and the schema."""
     _refuse_stray_options(settings)
     model = build_model(settings.model, schema, device=settings.device, module=module)
@@ -66,7 +71,7 @@ def make_setup(
         schema.width,
         schema.dense_width,
         frequencies,
-        noise or Noise(),
+        noise_of(PrivacySettings.of(settings), tasks_of(settings), model),
         _favourable(settings, schema),
     )
 
@@ -114,10 +119,14 @@ def coordinate(
     )
 
 
-def _anchors(settings: Settings, schema: Schema, names: tuple[str, ...]) -> Anchors:
+def _check_trust(settings: Settings, names: Collection[str]) -> None:
     for name in settings.trust:
         if name not in names:
             raise unknown("client", name, names)
+
+
+def _anchors(settings: Settings, schema: Schema, names: tuple[str, ...]) -> Anchors:
+    _check_trust(settings, names)
     anchors = Anchors(trusted=tuple(map(names.index, settings.trust)))
     if settings.population:
         shares = read_population(Path(settings.population), schema, settings.encoding)

@@ -10,7 +10,7 @@ from msgspec import inspect
 
 from fairhold.errors import InputError
 
-VERSION = 1
+VERSION = 2
 
 Document = TypeVar("Document", bound=msgspec.Struct)
 
@@ -35,7 +35,7 @@ def read_document(path: Path, kind: type[Document]) -> Document:
     """Read what `write_document` wrote, and a person may have edited."""
     try:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        if values.pop("version", VERSION) != VERSION:
+        if values.pop("version", VERSION) not in range(1, VERSION + 1):
             raise InputError(f"{path} is for another version of fairhold.")
         return msgspec.convert(values, kind)
     except FileNotFoundError:

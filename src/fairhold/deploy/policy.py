@@ -10,15 +10,22 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
+from fairhold.coordinator.training import check_settings
 from fairhold.deploy.protocol import Refusal, Refused
 from fairhold.errors import InputError
+from fairhold.privacy.accounting import Spending, budget
+from fairhold.privacy.settings import PrivacySettings
 from fairhold.settings import MIN_ROWS, Settings
 from fairhold.tables.spelling import column_key, fold
 
-_SHARED_WITH_SETTINGS = (
+PROPOSED = (
     *("label", "positive", "sensitive", "drop", "categorical", "holdout", "seed"),
-    *("privacy_epsilon", "privacy_delta"),
+    *("weight", "protect", "privacy_epsilon", "privacy_delta"),
 )
+
+
+RUNS = 4
+"""A run that does not say what it spends gets this part of the budget."""
 
 
 def _help(text: str, example: object = None) -> Meta:
@@ -36,7 +43,7 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         tuple[str, ...],
         _help(
             "The groups that a run may be fair between. The coordinator learns each group's name\n"
-            "and its count of each label: exactly, however few its rows, unless the run is private."
+            "and its count of each label, where that is at least min_rows."
         ),
     ]
     drop: Annotated[tuple[str, ...], _help("Columns that are never used or named.")] = ()
@@ -51,10 +58,21 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     categorical: Annotated[
         tuple[str, ...], _help("Columns of codes, which are read as categories.")
     ] = ()
+    weight: Annotated[
+        str | None,
+        _help("The only column that a run may weigh rows by. It needs protect = false.", "weight"),
+    ] = None
+    protect: Annotated[
+        bool,
+        _help(
+            "Clip rows, add noise to vectors, and hide small strata. With false, a run may ask\n"
+            "for exact statistics, from which rows can be rebuilt. Most methods need that."
+        ),
+    ] = True
     min_rows: Annotated[
         int,
         Meta(ge=MIN_ROWS),
-        _help("No vector is sent for a stratum, and no category is named, with fewer rows."),
+        _help("A stratum with fewer rows is sent as empty, and a rarer category is not named."),
     ] = MIN_ROWS
     holdout: Annotated[
         float, Meta(ge=0, lt=1), _help("The share of rows that every run keeps for evaluation.")
@@ -79,16 +97,23 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         """The policy that allows these settings, and as little else as it can."""
         if not settings.label or not settings.sensitive:
             raise InputError("Say what the sites agree to, with --label and --sensitive.")
-        return cls(**{name: getattr(settings, name) for name in _SHARED_WITH_SETTINGS})
+        values = {name: getattr(settings, name) for name in PROPOSED}
+        values["protect"] = settings.protect is not False
+        policy = cls(**values)
+        check_settings(policy.fill(Settings()))
+        return policy
 
     def fill(self, settings: Settings) -> Settings:
         """The settings, with this policy's values for those that were left at their defaults."""
         defaults = Settings()
         values = {
             name: getattr(self, name)
-            for name in _SHARED_WITH_SETTINGS
+            for name in PROPOSED
             if getattr(settings, name) == getattr(defaults, name)
         }
+        if values.get("privacy_epsilon"):
+            whole = budget(self.privacy_epsilon, self.privacy_delta)
+            values["privacy_epsilon"] = Spending(whole.cost / RUNS).affords(self.privacy_delta)
         for name in ("drop", "categorical"):
             values[name] = tuple(dict.fromkeys([*getattr(self, name), *getattr(settings, name)]))
         return msgspec.structs.replace(settings, **values)
@@ -108,6 +133,10 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         if (settings.holdout, settings.seed) != (self.holdout, self.seed):
             message = f"The run holds out {settings.holdout}, with the seed {settings.seed}."
             raise Refused(Refusal.SPLIT, message)
+        if settings.weight and column_key(settings.weight) != column_key(self.weight or ""):
+            raise Refused(Refusal.WEIGHT, f"The run weighs rows by {settings.weight!r}.")
+        if self.protect and PrivacySettings.of(settings).exact:
+            raise Refused(Refusal.EXACT, "To allow them, set protect = false in the policy.")
         if self.privacy_epsilon and (
             (settings.privacy_epsilon or float("inf")) > self.privacy_epsilon
             or settings.privacy_delta > self.privacy_delta

@@ -5,6 +5,7 @@ after seeing the last, are together one Gaussian mechanism whose cost is their s
 """
 
 from dataclasses import dataclass
+from decimal import ROUND_DOWN, Context
 from functools import cache
 from typing import Any
 
@@ -34,6 +35,10 @@ class Spending:
         if not self.cost:
             return 0.0
         return float(_library().get_epsilon_gaussian(self.cost**-0.5, (1 - NAMES_SHARE) * delta))
+
+    def affords(self, delta: float) -> float:
+        """The largest ε of three digits that this much pays for."""
+        return float(Context(3, ROUND_DOWN).create_decimal(f"{self.epsilon(delta):.9g}"))
 
 
 @cache

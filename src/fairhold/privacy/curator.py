@@ -1,43 +1,56 @@
 """A site's part in one private run: it keeps to the plan, whatever it is asked."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import numpy as np
 
+from fairhold.data.cohort import Cohort
 from fairhold.data.sites import Sites
 from fairhold.federation.messages import Clients, Fields, Request, Task
 from fairhold.federation.tasks import CENSUS
-from fairhold.privacy.counts import COMMON_ANSWERS, PrivateAnswer, Release
 from fairhold.privacy.gaussian import Gaussian
+from fairhold.privacy.guard import Guard, check_question
 from fairhold.privacy.ledger import Account, Ledger, OverBudget
-from fairhold.privacy.plan import EVALUATION, REPORT, Plan, check_private
+from fairhold.privacy.plan import Plan
+from fairhold.privacy.releases import PrivateRelease
+from fairhold.privacy.rows import encode_privately, offer_by_name
+from fairhold.privacy.settings import PrivacySettings
 from fairhold.privacy.summary import summarise_privately
+from fairhold.schema.definition import Schema
 from fairhold.schema.summary import Summary
-from fairhold.settings import MIN_ROWS, Settings
+from fairhold.storage import pack
 
 
-@dataclass(frozen=True)
-class Curator:
-    """Answers for one site, or for every client of a simulation, which all pay alike."""
+@dataclass(frozen=True, kw_only=True)
+class Curator(Guard):
+    """Differential privacy for each row. The clients of a simulation all pay alike."""
 
-    settings: Settings
-    answers: Mapping[str, PrivateAnswer]
-    """The private form of each of the method's tasks."""
+    settings: PrivacySettings
+    tasks: tuple[Task, ...]
     noise: Gaussian = field(default_factory=Gaussian)
     ledger: Ledger = field(default_factory=Ledger)
     run: str = ""
+    repeatable: ClassVar = False
+    caveats: ClassVar = (
+        "A simulation reads the table itself, so the privacy guarantee does not cover its notes on "
+        "the table, the files' hashes, or how one table was dealt out to clients.",
+    )
 
-    def __post_init__(self) -> None:
-        check_private(self.settings)
+    def offer(self, sites: Sites, allowed: Sequence[str] | None = None) -> Sites:
+        return super().offer(offer_by_name(sites, allowed), allowed)
 
-    def summarise(self, sites: Sites, min_rows: int = MIN_ROWS) -> list[Summary]:
-        """Each client's summary. It comes first in a run, or not at all."""
+    def summarise(self, sites: Sites) -> list[Summary]:
+        """It comes first in a run, or not at all."""
         if self.run in self.ledger.accounts():
             raise OverBudget("A summary was asked for in a run that has begun.")
         account = self._open(summarised=True)
-        return summarise_privately(sites, account.plan.summary, self.noise, min_rows)
+        return summarise_privately(sites, account.plan.summary, self.noise, self.min_rows)
+
+    def encode(self, sites: Sites, schema: Schema) -> tuple[Cohort, Cohort]:
+        return encode_privately(self.hold_out(sites), schema)
 
     def hold_out(self, sites: Sites) -> Sites:
         """Toss a secret coin for each row. In a seeded draw, one more row moves many others."""
@@ -45,31 +58,33 @@ class Curator:
         return replace(sites, held_out=random.random(len(sites.client)) < self.settings.holdout)
 
     def respond(self, task: Task, clients: Clients, request: Request) -> Fields:
-        """The private `Responder`."""
+        check_question(task, request)
         account, name = self._account(), task.name
-        varies = name in (REPORT, EVALUATION)
-        question = hashlib.sha256(request.parameters.tobytes()).hexdigest() if varies else ""
+        asked = () if task is CENSUS else (request.parameters, request.values)
+        question = hashlib.sha256(pack(asked)).hexdigest()
         if name in account.latest and account.latest[name][0] == question:
             return account.latest[name][1]
         answered = account.answered.get(name, 0)
         if answered >= account.plan.times(name):
             raise OverBudget(f"The run's schedule has no further {name} in it.")
-        if name != CENSUS.name and CENSUS.name not in account.latest:
-            raise OverBudget(f"The run's schedule has the census before any {name}.")
-        rows = np.empty(0) if name == CENSUS.name else account.latest[CENSUS.name][1]["rows"]
-        answer = {**COMMON_ANSWERS, **self.answers}[name]
-        fields = answer(clients, request, Release(account.plan, self.noise, rows))
+        census = account.latest.get(CENSUS.name)
+        release = PrivateRelease(
+            account.plan, name, self.noise, census[1]["rows"] if census else None
+        )
+        fields = task.answer(replace(clients, release=release), request)
         account.answered[name], account.latest[name] = answered + 1, (question, fields)
         self.ledger.record(self.run, account)
         return fields
 
     def _account(self) -> Account:
         account = self.ledger.accounts().get(self.run) or self._open(summarised=False)
-        if account.plan != Plan.of(self.settings, summarised=account.plan.summary.cost > 0):
-            raise OverBudget("The run's budget or rounds differ from those that it began with.")
+        summarised = account.plan.summary.cost > 0
+        if account.plan != Plan.of(self.settings, self.tasks, summarised=summarised):
+            raise OverBudget("The run's budget or schedule differ from those that it began with.")
         return account
 
     def _open(self, *, summarised: bool) -> Account:
-        account = Account(Plan.of(self.settings, summarised=summarised), self.noise.entropy(32))
+        plan = Plan.of(self.settings, self.tasks, summarised=summarised)
+        account = Account(plan, self.noise.entropy(32))
         self.ledger.record(self.run, account)
         return account

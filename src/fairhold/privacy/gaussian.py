@@ -1,5 +1,6 @@
-"""Gaussian noise from the operating system's entropy, which no seed or checkpoint can repeat."""
+"""Gaussian noise from a site's own entropy."""
 
+import hashlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,9 +14,14 @@ STEPS_IN_A_DEVIATION = 256
 
 @dataclass(frozen=True)
 class Gaussian:
-    """The one way that a figure leaves a private site."""
+    """By default from the operating system, so that no seed or checkpoint can repeat it."""
 
     entropy: Callable[[int], bytes] = os.urandom
+
+    @classmethod
+    def keyed(cls, secret: bytes, subject: bytes) -> "Gaussian":
+        """The one draw for this subject, which nobody without the secret can predict."""
+        return cls(hashlib.shake_256(secret + subject).digest)
 
     def add(self, values: Array, deviation: float) -> Floats:
         """The values with noise, on a grid, since the last bits of a float can give away a sum."""

@@ -1,7 +1,6 @@
 """A site's record of the privacy that it has spent, across runs and restarts."""
 
 from dataclasses import dataclass, field
-from math import floor
 from pathlib import Path
 
 from fairhold.errors import RunError
@@ -10,7 +9,7 @@ from fairhold.privacy.accounting import Spending, budget
 from fairhold.privacy.plan import Plan
 from fairhold.storage import load_record, save_record
 
-VERSION = 1
+VERSION = 2
 LEDGER_FILE = "privacy.ledger"
 
 
@@ -64,10 +63,8 @@ class Ledger:
         if not self.epsilon:
             return words
         whole = budget(self.epsilon, self.delta)
-        left = floor(100 * Spending(max(whole.cost - spent.cost, 0)).epsilon(self.delta) + 1e-9)
-        return (
-            f"{words} The budget of {self.epsilon:g} leaves room for a run at ε = {left / 100:g}."
-        )
+        left = Spending(max(whole.cost - spent.cost, 0)).affords(self.delta)
+        return f"{words} The budget of {self.epsilon:g} leaves room for a run at ε = {left:g}."
 
     def record(self, run: str, account: Account) -> None:
         """Store an account before its answer leaves, if the budget can pay for the whole run."""

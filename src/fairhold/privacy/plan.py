@@ -1,48 +1,57 @@
 """The fixed schedule of a private run: how often each task is answered, and with what noise."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from math import inf
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
-from fairhold.errors import InputError
+from fairhold.federation.messages import Task
+from fairhold.federation.tasks import EVALUATION
 from fairhold.privacy.accounting import Spending, budget
-from fairhold.settings import Settings
+from fairhold.privacy.settings import PrivacySettings
 
 ROUNDS = 20
-SUMMARY, REPORT, EVALUATION = "summary", "report", "evaluation"
 SUMMARY_SHARE = 0.15
 SUMMARIES = 10
 """How many summaries a budget's δ pays for."""
-SHARES = {
-    "census": {"rows": 0.05},
-    "enrol": {"means": 0.02, "moments": 0.06},
-    REPORT: {"gradients": 0.5, "rate_gradients": 0.18, "positives": 0.14},
-    EVALUATION: {"positives": 0.05},
+HELD_OUT_SHARES = {"held_out_rows": 0.35, "held_out_positives": 0.35, "scores": 0.3}
+"""Held-out rows are in no figure before the evaluation, which has their whole budget."""
+_TRAINING_SCORES_SHARE = 0.03
+"""For the evaluation's scores, where no rows are held out."""
+_FORMAT_1_SHARES = {
+    "census": {"all": 0.05},
+    "enrol": {"all": 0.08},
+    "report": {"all": 0.82},
+    "evaluation": {"all": 0.05},
 }
-"""Each statistic's share of what the summary leaves, over all the times that it is sent."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    """One run's use of its budget. An infinite one means no noise."""
+    """One run's use of its budget. A ledger of format 1 stored only the first two fields."""
 
     whole: Spending
-    rounds: int = ROUNDS
+    rounds: int
+    shares: dict[str, dict[str, float]] = field(default_factory=_FORMAT_1_SHARES.copy)
+    """Each field's share of what the summary leaves, by task, over all the times it is sent."""
+    repeated: tuple[str, ...] = ("report",)
 
     @classmethod
-    def of(cls, settings: Settings, *, summarised: bool | None = None) -> "Plan":
-        """The plan for these settings. Sites send a summary unless the schema is declared."""
-        if not settings.privacy_epsilon:
-            return cls(Spending(inf))
+    def of(
+        cls, settings: PrivacySettings, tasks: Iterable[Task], *, summarised: bool | None = None
+    ) -> "Plan":
+        """The plan for these tasks, whose shares are scaled to add up to 1."""
         allowed = budget(settings.privacy_epsilon, settings.privacy_delta)
-        summarised = not settings.schema if summarised is None else summarised
-        slip = allowed.slip / SUMMARIES * summarised
-        return cls(Spending(allowed.cost, slip), settings.rounds or ROUNDS)
-
-    @property
-    def private(self) -> bool:
-        """Whether there is any noise."""
-        return self.whole.cost < inf
+        summarised = settings.needs_summaries if summarised is None else summarised
+        served = [task for task in tasks if task.shares]
+        asked = {task.name: dict(task.shares) for task in served}
+        if EVALUATION.name in asked and not settings.holdout:
+            asked[EVALUATION.name]["scores"] = _TRAINING_SCORES_SHARE
+        total = sum(sum(each.values()) for each in asked.values())
+        return cls(
+            Spending(allowed.cost, allowed.slip / SUMMARIES * summarised),
+            settings.rounds or ROUNDS,
+            {task: {name: x / total for name, x in each.items()} for task, each in asked.items()},
+            tuple(task.name for task in served if task.repeated),
+        )
 
     @property
     def summary(self) -> Spending:
@@ -52,48 +61,29 @@ class Plan:
 
     def times(self, task: str) -> int:
         """How many different questions of this task are answered."""
-        return self.rounds if task == REPORT else int(task in SHARES)
+        return self.rounds if task in self.repeated else int(task in self.shares)
 
-    def deviation(self, task: str, statistic: str) -> float:
-        """The noise on a statistic that one row can move by 1."""
-        return float((SHARES[task][statistic] * self._rest / self.times(task)) ** -0.5)
+    def pays_for(self, task: str, name: str, *, held_out: bool) -> bool:
+        """Whether a field may be computed from the held-out rows, or else the training rows."""
+        if name in self.shares.get(task, ()):
+            return not held_out
+        return held_out and task == EVALUATION.name and name in HELD_OUT_SHARES
 
-    @property
-    def held_out_deviation(self) -> float:
-        """Held-out rows take no part in training, so their counts have its whole budget."""
-        return float(self._rest**-0.5)
-
-    def count_deviation(self, task: str) -> float:
-        """The noise on the enrolled rows or on a task's predicted positives: the larger one."""
-        return max(self.deviation("census", "rows"), self.deviation(task, "positives"))
+    def deviation(self, task: str, name: str) -> float:
+        """The noise on a field that one row can move by 1. It is 0 for one that is never sent."""
+        share = self.shares.get(task, {}).get(name) or HELD_OUT_SHARES.get(name)
+        return float((self.times(task) / (share * self._rest)) ** 0.5) if share else 0.0
 
     def spent(self, answered: Mapping[str, int]) -> Spending:
         """What these answers have cost the row that they cost most."""
-        if EVALUATION in answered:
+        if EVALUATION.name in answered:
             return self.whole
         shares = (
-            sum(statistics.values()) * answered.get(task, 0) / self.times(task)
-            for task, statistics in SHARES.items()
+            sum(fields.values()) * answered.get(task, 0) / self.times(task)
+            for task, fields in self.shares.items()
         )
         return self.summary + Spending(self._rest * sum(shares))
 
     @property
     def _rest(self) -> float:
         return self.whole.cost - self.summary.cost
-
-
-def check_private(settings: Settings) -> None:
-    """Refuse a private run that cannot be served, before any of the budget is spent."""
-    if not settings.privacy_epsilon:
-        return
-    if settings.method not in ("stratified", "oracle") or settings.model != "logistic":
-        raise InputError(
-            "Differential privacy is for the method stratified with the model logistic, "
-            f"not for {settings.method} with {settings.model}."
-        )
-    if settings.certify:
-        raise InputError(
-            "--certify takes as many rounds as it needs, and a private run has a fixed number. "
-            "Leave out one of --certify and --privacy-epsilon."
-        )
-    Plan.of(settings)  # the accounting library may be missing

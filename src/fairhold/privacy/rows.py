@@ -12,7 +12,7 @@ from fairhold.data.encoding import encode_sites
 from fairhold.data.sites import Sites
 from fairhold.data.source import Source, candidate_columns
 from fairhold.schema.definition import Schema
-from fairhold.settings import Settings
+from fairhold.settings import DataSettings
 from fairhold.tables.cells import Cells, Columns
 from fairhold.tables.kinds import named_as_identifier
 
@@ -46,7 +46,7 @@ def encode_privately(sites: Sites, schema: Schema) -> tuple[Cohort, Cohort]:
     return _first_strata(training, len(schema.strata)), _first_strata(held_out, len(schema.strata))
 
 
-def _by_name(source: Source, settings: Settings, allowed: Sequence[str] | None) -> Source:
+def _by_name(source: Source, settings: DataSettings, allowed: Sequence[str] | None) -> Source:
     usable = {cells for cells, _ in source.features}
     coded = {source.columns.get(name) for name in settings.categorical}
     offered = [

@@ -16,16 +16,13 @@ import numpy as np
 from fairhold.arrays import Floats, Ints
 from fairhold.data.sites import Sites
 from fairhold.data.source import Source
-from fairhold.errors import InputError
 from fairhold.privacy.accounting import Spending
 from fairhold.privacy.gaussian import Gaussian
 from fairhold.privacy.rows import iso_days
-from fairhold.schema.agreement import agree
-from fairhold.schema.definition import Schema
 from fairhold.schema.groups import Combination, parse_spec
 from fairhold.schema.labels import rest
 from fairhold.schema.summary import ColumnSummary, Summary
-from fairhold.settings import Settings
+from fairhold.settings import DataSettings
 from fairhold.tables.cells import Cells
 from fairhold.tables.kinds import Kind
 from fairhold.tables.limits import MAX_NAME
@@ -82,20 +79,9 @@ def summarise_privately(
     return summaries
 
 
-def agree_or_explain(summaries: Sequence[Summary], settings: Settings, tolerate: int) -> Schema:
-    """Agree on a schema, or say why noisy summaries gave none."""
-    try:
-        return agree(summaries, settings, tolerate)
-    except InputError as error:
-        if settings.schema or not settings.privacy_epsilon:
-            raise
-        raise InputError(
-            f"{error} Under differential privacy a client names only what many of its rows share. "
-            "Declare the schema with --schema, or raise --privacy-epsilon."
-        ) from None
-
-
-def _summarise(source: Source, settings: Settings, poll: Poll, sums_cost: float) -> list[Summary]:
+def _summarise(
+    source: Source, settings: DataSettings, poll: Poll, sums_cost: float
+) -> list[Summary]:
     label = source.columns[settings.label or ""]
     coded = {source.columns.get(name) for name in settings.categorical}
     sizes = poll.rows()
@@ -201,7 +187,7 @@ def _ends(magnitude: int) -> tuple[float, float]:
     return outer / 4, outer
 
 
-def _group_votes(source: Source, settings: Settings) -> tuple[list[Combination], Ints]:
+def _group_votes(source: Source, settings: DataSettings) -> tuple[list[Combination], Ints]:
     """Each row's groups as that row spells them: the commonest spelling depends on the others."""
     membership, names, codes = source.membership, [], []
     for index, (column, selection) in enumerate(map(parse_spec, settings.sensitive)):

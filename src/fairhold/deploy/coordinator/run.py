@@ -17,7 +17,8 @@ from fairhold.deploy.transport.grid import open_grid
 from fairhold.errors import InputError, RunError
 from fairhold.federation.loop import OnProgress
 from fairhold.methods import build_method
-from fairhold.privacy.summary import agree_or_explain
+from fairhold.privacy.settings import PrivacySettings
+from fairhold.schema.agreement import agree
 from fairhold.schema.definition import Schema
 from fairhold.schema.summary import Summary
 from fairhold.settings import Settings
@@ -49,7 +50,6 @@ def train(
 ) -> Run:
     """Train with the enrolled sites, or carry on from `checkpoint`, which is saved every step."""
     settings = consortium.policy.fill(with_defaults(settings))
-    check_settings(settings)
     if not (roster := consortium.roster()):
         raise InputError("No site is enrolled. Add one with `fairhold deploy enrol`.")
     names, tolerate = tuple(roster), settings.tolerated(len(roster))
@@ -57,20 +57,21 @@ def train(
         raise InputError(f"{settings.method} needs rows at the coordinator, which holds none.")
     if settings.method == "oracle":
         raise InputError("oracle must be told who is honest, which only a simulation knows.")
+    check_settings(settings, names)
+    privacy = PrivacySettings.of(settings)
     plan_file = checkpoint.with_name(PLAN_FILE)
     # A private run has spent budget from its summaries on, so it resumes even before a step.
-    begun = checkpoint.exists() or (settings.privacy_epsilon and plan_file.exists())
+    begun = checkpoint.exists() or (privacy.privacy_epsilon and plan_file.exists())
     plan = _resume(plan_file, settings, names) if begun else None
     run = plan.run if plan else secrets.token_hex(16)
     terms = Terms(for_sites(settings), tolerate)
     with open_grid(consortium) as grid:
         runtime = FlowerRuntime(grid, consortium.key, roster, run, terms, deadline, report)
         if plan is None:
-            spared = settings.schema and settings.privacy_epsilon  # summaries would cost budget
-            summaries, notes = _usable({} if spared else runtime.summaries(), tolerate)
-            plan = Outset(
-                run, settings, names, agree_or_explain(summaries, settings, tolerate), notes
-            )
+            asked = runtime.summaries() if privacy.needs_summaries else {}
+            summaries, notes = _usable(asked, tolerate)
+            with privacy.explaining_no_schema():
+                plan = Outset(run, settings, names, agree(summaries, settings, tolerate), notes)
             save_record(plan_file, "plan", VERSION, plan)
         runtime.terms = replace(terms, schema=plan.schema)
         setup = make_setup(settings, plan.schema)

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from msgspec.structs import replace
 
-from fairhold.coordinator.training import make_setup
-from fairhold.data.sites import Sites
+from fairhold.coordinator.training import make_setup, tasks_of
 from fairhold.deploy.protocol import (
     Delivery,
     Dismissal,
@@ -35,26 +34,17 @@ from fairhold.deploy.site.journal import Entry, Undertaking
 from fairhold.deploy.site.table import Table
 from fairhold.errors import InputError
 from fairhold.federation.messages import Clients, Fields, Request, Responder, Task
-from fairhold.federation.tasks import CENSUS, COMMON_TASKS
-from fairhold.methods import build_method
+from fairhold.federation.tasks import CENSUS
 from fairhold.privacy.ledger import OverBudget
+from fairhold.privacy.settings import Unprotectable
 
 if TYPE_CHECKING:
     from fairhold.deploy.site.drill import Drill
 
 
 @dataclass(frozen=True)
-class Part:
-    """A site's part in one run."""
-
-    run: str
-    sites: Sites
-    disclosure: Disclosure
-
-
-@dataclass(frozen=True)
 class Work:
-    """The part once a schema is agreed."""
+    """A site's part in one run, once a schema is agreed."""
 
     run: str
     terms: Terms
@@ -64,8 +54,7 @@ class Work:
     @cached_property
     def tasks(self) -> dict[str, Task]:
         """All that the coordinator can ask."""
-        tasks = (*build_method(self.terms.settings).tasks, *COMMON_TASKS)
-        return {task.name: task for task in tasks}
+        return {task.name: task for task in tasks_of(self.terms.settings)}
 
     def answer(self, request: Request, memory: Fields) -> Fields:
         """The site's own fields, given what it remembered before this round."""
@@ -89,7 +78,7 @@ class Site:
     report: Callable[[str], None]
     device: str = "cpu"
     drill: "Drill | None" = None
-    _part: Part | None = field(init=False, default=None)
+    _disclosure: Disclosure | None = field(init=False, default=None)
     _work: Work | None = field(init=False, default=None)
 
     def answer(self, sealed: bytes) -> bytes | None:
@@ -105,6 +94,8 @@ class Site:
             return self._refuse(instruction, refused.refusal, str(refused))
         except OverBudget as error:
             return self._refuse(instruction, Refusal.PRIVACY, str(error))
+        except Unprotectable as error:
+            return self._refuse(instruction, Refusal.UNPROTECTED, str(error))
         except InputError as error:
             return self._refuse(instruction, Refusal.FAILED, str(error))
         except Exception:
@@ -134,10 +125,10 @@ class Site:
             self._receive(instruction.notice, self._prepare(heading.run, terms))
             return Reply(heading)
         if request is None:
-            part = self._enter(heading.run, terms)
+            disclosure = self._enter(heading.run, terms)
             if earlier := journal.earlier_answer(heading):
                 return earlier
-            summary = part.disclosure.summary(part.sites)
+            summary = disclosure.summary()
             summary = self.drill.misdescribe(summary) if self.drill else summary
             reply, memory = Reply(heading, summary=summary), {}
         else:
@@ -167,13 +158,12 @@ class Site:
             return undertaking.terms
         raise InputError("The coordinator has not sent this run's terms.")
 
-    def _enter(self, run: str, terms: Terms) -> Part:
-        part, settings = self._part, terms.settings
-        if not part or (part.run, part.disclosure.settings) != (run, settings):
-            sites = self.table.read(settings)
-            disclosure = Disclosure(self.table.policy, settings, run, self.bundle.folder)
-            part = self._part = Part(run, sites, disclosure)
-        return part
+    def _enter(self, run: str, terms: Terms) -> Disclosure:
+        entered, bundle = self._disclosure, self.bundle
+        if not entered or (entered.run, entered.settings) != (run, terms.settings):
+            entered = Disclosure.open(bundle, self.table, terms.settings, run, bundle.ledger)
+        self._disclosure = entered
+        return entered
 
     def _prepare(self, run: str, terms: Terms) -> Work:
         work = self._work
@@ -185,14 +175,13 @@ class Site:
             return work
         if terms.schema is None:
             raise InputError("The coordinator has not sent this run's schema.")
-        part = self._enter(run, terms)
-        self.bundle.journal.undertake(run, Undertaking(terms, part.sites.hashes))
+        disclosure = self._enter(run, terms)
+        self.bundle.journal.undertake(run, Undertaking(terms, disclosure.sites.hashes))
         # The device is the site's own affair, and only a torch module takes one.
         device = self.device if terms.settings.model in self.table.policy.code else "cpu"
         setup = make_setup(replace(terms.settings, device=device), terms.schema)
-        cohorts = part.disclosure.encode(part.sites, terms.schema)
-        clients = Clients(setup, *cohorts, self.table.policy.min_rows)
-        respond: Responder = part.disclosure.respond
+        clients = disclosure.clients(setup, terms.schema)
+        respond: Responder = disclosure.guard.respond
         if self.drill:
             clients, respond = self.drill.corrupt(clients, terms.tolerate, respond)
         work = self._work = Work(run, terms, clients, respond)

@@ -1,5 +1,6 @@
 """A site's folder: how to reach and recognise the coordinator, the site's key, and its policy."""
 
+import secrets
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,12 +14,15 @@ from fairhold.deploy.documents import read_document
 from fairhold.deploy.policy import Policy
 from fairhold.deploy.site.journal import Journal
 from fairhold.errors import InputError
+from fairhold.privacy.ledger import LEDGER_FILE, Ledger
 
 SITE_FILE = "site.toml"
 POLICY_FILE = "policy.toml"
 AUTHORITY_FILE = "ca.pem"
 COORDINATOR_KEY_FILE = "coordinator.pub"
 SITE_KEY_FILE = "site.key"
+SECRET_FILE = "noise.secret"
+_SECRET_BYTES = 32
 
 
 class Enrolment(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -68,6 +72,21 @@ class Bundle:
     def journal(self) -> Journal:
         """The log of what the site sent."""
         return Journal(self.folder / "log")
+
+    @property
+    def ledger(self) -> Ledger:
+        """What the site has spent of its policy's privacy budget."""
+        policy = self.policy
+        return Ledger(self.folder / LEDGER_FILE, policy.privacy_epsilon, policy.privacy_delta)
+
+    def secret(self) -> bytes:
+        """What the site's noise is drawn from. It is made here, so the operator never has it."""
+        path = self.folder / SECRET_FILE
+        if not path.exists():
+            credentials.write_secret(path, secrets.token_bytes(_SECRET_BYTES))
+        if len(secret := path.read_bytes()) != _SECRET_BYTES:
+            raise InputError(f"{path} is damaged. Restore it, or delete it to have a new one made.")
+        return secret
 
     def folder_of(self, run: str) -> Path:
         """Where a finished run's model and report are kept."""

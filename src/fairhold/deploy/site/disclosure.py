@@ -1,19 +1,17 @@
 """The one place where a site turns its rows into what it sends."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
+from typing import Self
 
-from fairhold.data.cohort import Cohort
-from fairhold.data.encoding import encode_sites
+from fairhold.coordinator.training import check_settings, tasks_of
 from fairhold.data.sites import Sites
-from fairhold.data.summaries import summarise
-from fairhold.deploy.policy import Policy
-from fairhold.deploy.site.table import only_offered
-from fairhold.federation.messages import Clients, Fields, Request, Task, respond
-from fairhold.privacy.curator import Curator
-from fairhold.privacy.ledger import LEDGER_FILE, Ledger
-from fairhold.privacy.rows import encode_privately
+from fairhold.deploy.site.bundle import Bundle
+from fairhold.deploy.site.table import Table, only_offered
+from fairhold.federation.messages import Clients, Setup
+from fairhold.privacy.choice import guard_for
+from fairhold.privacy.guard import Guard
+from fairhold.privacy.ledger import Ledger
+from fairhold.privacy.settings import PrivacySettings
 from fairhold.schema.definition import Schema
 from fairhold.schema.summary import Summary
 from fairhold.settings import Settings
@@ -21,38 +19,29 @@ from fairhold.settings import Settings
 
 @dataclass(frozen=True)
 class Disclosure:
-    """One run's statistics. A repeated question is answered from the log, and never gets here."""
+    """A site's rows in one run, behind the guard that the run's settings call for."""
 
-    policy: Policy
-    settings: Settings
     run: str
-    folder: Path | None
-    """The site's own folder. A preview, which sends nothing, has none."""
+    settings: Settings
+    sites: Sites
+    guard: Guard
 
-    def summary(self, sites: Sites) -> Summary:
+    @classmethod
+    def open(
+        cls, bundle: Bundle, table: Table, settings: Settings, run: str, ledger: Ledger
+    ) -> Self:
+        """Read the table, unless the site's policy or its guard refuses the run."""
+        table.policy.check(settings)  # first, since building a method may run code
+        check_settings(settings)
+        privacy, min_rows = PrivacySettings.of(settings), table.policy.min_rows
+        guard = guard_for(privacy, tasks_of(settings), bundle.secret, min_rows, ledger, run)
+        return cls(run, settings, table.read(settings, guard), guard)
+
+    def summary(self) -> Summary:
         """What the site says of its table, so that a schema can be agreed."""
-        describe = self._curator.summarise if self._curator else summarise
-        return describe(sites, self.policy.min_rows)[0]
+        return self.guard.summarise(self.sites)[0]
 
-    def encode(self, sites: Sites, schema: Schema) -> tuple[Cohort, Cohort]:
-        """The site's training and held-out rows."""
-        sites = only_offered(sites, schema)
-        if self._curator:
-            return encode_privately(self._curator.hold_out(sites), schema)
-        return encode_sites(sites, schema)
-
-    def respond(self, task: Task, clients: Clients, request: Request) -> Fields:
-        """The site's `Responder`."""
-        return (self._curator.respond if self._curator else respond)(task, clients, request)
-
-    @cached_property
-    def _curator(self) -> Curator | None:
-        if not self.settings.privacy_epsilon:
-            return None
-        ledger = ledger_of(self.policy, self.folder)
-        return Curator(self.settings, {}, ledger=ledger, run=self.run)
-
-
-def ledger_of(policy: Policy, folder: Path | None) -> Ledger:
-    """What the site in this folder has spent of its policy's privacy budget."""
-    return Ledger(folder and folder / LEDGER_FILE, policy.privacy_epsilon, policy.privacy_delta)
+    def clients(self, setup: Setup, schema: Schema) -> Clients:
+        """The site as a cohort of one."""
+        cohorts = self.guard.encode(only_offered(self.sites, schema), schema)
+        return Clients(setup, *cohorts, self.guard.min_rows)

@@ -6,13 +6,16 @@ from msgspec.structs import replace
 
 from fairhold.coordinator.training import coordinate, make_setup
 from fairhold.deploy.protocol import Refused
+from fairhold.deploy.site.bundle import Bundle
 from fairhold.deploy.site.disclosure import Disclosure
 from fairhold.deploy.site.table import Table
 from fairhold.errors import InputError
 from fairhold.federation.local import LocalRuntime
 from fairhold.federation.messages import Clients, Fields, Request, Task
 from fairhold.objectives.strata import Strata
-from fairhold.privacy.summary import agree_or_explain
+from fairhold.privacy.ledger import Ledger
+from fairhold.privacy.settings import PrivacySettings
+from fairhold.schema.agreement import agree
 from fairhold.schema.groups import parse_spec
 from fairhold.schema.summary import Summary
 from fairhold.settings import Settings
@@ -30,26 +33,26 @@ class Preview:
     """The first reply to each task."""
 
 
-def preview(table: Table, method: str) -> Preview:
+def preview(bundle: Bundle, table: Table, method: str) -> Preview:
     """Train on the site's own rows, as its policy stands, and keep what it answers."""
     settings = table.policy.fill(Settings(method=method, tolerate=0))
     try:
-        sites = table.read(settings)
-        disclosure = Disclosure(table.policy, settings, "preview", None)
+        disclosure = Disclosure.open(bundle, table, settings, "preview", Ledger())
     except Refused as refused:
         raise InputError(f"This site would refuse the run. {refused}") from None
-    summary = disclosure.summary(sites)
-    schema = agree_or_explain([summary], settings, 0)
+    sites, summary = disclosure.sites, disclosure.summary()
+    with PrivacySettings.of(settings).explaining_no_schema():
+        schema = agree([summary], settings, 0)
     replies: dict[str, Fields] = {}
 
     def record(task: Task, clients: Clients, request: Request) -> Fields:
-        fields = disclosure.respond(task, clients, request)
+        fields = disclosure.guard.respond(task, clients, request)
         replies.setdefault(task.name, {name: values[0].copy() for name, values in fields.items()})
         return fields
 
     setup = make_setup(replace(settings, rounds=1), schema)
-    clients = Clients(setup, *disclosure.encode(sites, schema), table.policy.min_rows)
-    coordinate(settings, setup, schema, LocalRuntime(clients, record), sites.names)
+    runtime = LocalRuntime(disclosure.clients(setup, schema), record)
+    coordinate(settings, setup, schema, runtime, sites.names)
     columns = sites.sources[0].columns
     named = [summary.label, *(each.name for each in summary.columns)]
     used = {columns[name] for name in (*named, *(parse_spec(s)[0] for s in settings.sensitive))}

@@ -10,15 +10,14 @@ from fairhold.data.sites import Sites, load_site
 from fairhold.deploy.policy import Policy
 from fairhold.deploy.protocol import Refusal, Refused
 from fairhold.errors import InputError
-from fairhold.privacy.plan import check_private
-from fairhold.privacy.rows import offer_by_name
+from fairhold.privacy.guard import Guard
 from fairhold.schema.definition import Schema
 from fairhold.schema.groups import parse_spec
 from fairhold.settings import Settings
 from fairhold.tables.cells import Cells, Columns
 from fairhold.tables.kinds import infer_kind
 from fairhold.tables.selection import as_range
-from fairhold.tables.spelling import column_key
+from fairhold.tables.spelling import column_key, fold
 
 
 @dataclass(frozen=True)
@@ -30,36 +29,35 @@ class Table:
     policy: Policy
     encoding: str = "utf-8"
 
-    def read(self, settings: Settings) -> Sites:
+    def read(self, settings: Settings, guard: Guard) -> Sites:
         """The rows, with only the allowed columns as features."""
         policy = self.policy
-        policy.check(settings)
-        own = msgspec.structs.replace(
-            settings,
-            drop=(*policy.drop, *settings.drop),
-            categorical=policy.categorical,
-            encoding=self.encoding,
-        )
-        sites = load_site(self.path, self.site, own)
-        if settings.privacy_epsilon:
-            check_private(settings)
-            # Thresholds guard any column that is read as categories, so the run may choose them.
-            coded = msgspec.structs.replace(
-                sites.settings, categorical=(*policy.categorical, *settings.categorical)
-            )
-            sites = replace(offer_by_name(sites, policy.columns), settings=coded)
+        sites = guard.offer(self._load(settings), policy.columns)
         (source,) = sites.sources
         for name, selection in map(parse_spec, settings.sensitive):
             _refuse_identifier(source.columns[name], selection, policy.min_rows)
-        features = source.features
-        if policy.columns is not None:
-            allowed = {source.columns[name] for name in policy.columns}
-            features = [(cells, kind) for cells, kind in features if cells in allowed]
-        quantities = {cells for cells, kind in features if kind != "category"}
+        if len(set(map(fold, settings.sensitive))) < len(set(map(fold, policy.sensitive))):
+            finest = self._load(msgspec.structs.replace(settings, sensitive=policy.sensitive))
+            if guard.hides_a_cell(finest):
+                raise Refused(
+                    Refusal.SUBSET, "Coarser groups' counts would give a hidden one away."
+                )
+        quantities = {cells for cells, kind in source.features if kind != "category"}
         for name in settings.categorical:
             if source.columns.get(name) in quantities:
                 raise Refused(Refusal.COLUMNS, f"The run reads {name!r} as categories.")
-        return replace(sites, sources=(replace(source, features=features),))
+        # A guard that offers every column as categories lets the run choose which are.
+        coded = (*policy.categorical, *settings.categorical)
+        return replace(sites, settings=msgspec.structs.replace(sites.settings, categorical=coded))
+
+    def _load(self, settings: Settings) -> Sites:
+        own = msgspec.structs.replace(
+            settings,
+            drop=(*self.policy.drop, *settings.drop),
+            categorical=self.policy.categorical,
+            encoding=self.encoding,
+        )
+        return load_site(self.path, self.site, own)
 
 
 def only_offered(sites: Sites, schema: Schema) -> Sites:

@@ -1,0 +1,148 @@
+"""The two ways of letting figures out with noise: the default protection, and a budget."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fairhold.arrays import Array, Floats, ratio
+from fairhold.data.cohort import Cohort
+from fairhold.federation.messages import Clients, Fields, Request
+from fairhold.federation.release import GRID, Release
+from fairhold.models.base import Model
+from fairhold.models.linear import LinearModel
+from fairhold.privacy.gaussian import Gaussian
+from fairhold.privacy.ledger import OverBudget
+from fairhold.privacy.plan import Plan
+from fairhold.privacy.settings import Unprotectable
+from fairhold.privacy.small_counts import blend_scores
+from fairhold.storage import pack
+
+PROTECTION = 1 / 3
+"""The default's noise on each coordinate of a sum, as a share of a typical row's length."""
+KNOTS = np.arange(0, len(GRID), 8)
+"""The thresholds that a private histogram counts at. Every further bin would add its own noise."""
+
+
+def radius(model: Model) -> float:
+    """The length to which rows are clipped: a typical row's, which the schema alone decides."""
+    if not isinstance(model, LinearModel):
+        raise Unprotectable("Only a linear model's rows can be clipped, and so protected.")
+    return float(np.sqrt(model.typical_squared_length))
+
+
+class _ClippedRelease(Release, ABC):
+    """A row longer than the radius gets less weight, the same in every round. So it moves a sum
+    by the radius at most, and the reports are still those of one convex loss."""
+
+    def means(
+        self, clients: Clients, request: Request, fields: tuple[str, ...], coefficients: Floats
+    ) -> Fields:
+        cohort, model = clients.cohort, clients.setup.model
+        length = radius(model)
+        assert isinstance(model, LinearModel)
+        weights = np.minimum(length / np.sqrt(model.squared_lengths(cohort.features)), 1)
+        # Parameters can be chosen so that one row's coefficient is NaN, which no noise would hide.
+        clipped = np.nan_to_num(coefficients).clip(-1, 1) * weights
+        sums = model.gradients(np.zeros(model.size), cohort.features, clipped, cohort.cell_offsets)
+        rows = self._enrolled(clients)
+        scale = ratio(rows >= clients.min_rows, rows)[..., None]
+        return {
+            name: self._noisy(cohort, name, each.reshape(*rows.shape, -1), length) * scale
+            for name, each in zip(fields, sums, strict=True)
+        }
+
+    @abstractmethod
+    def _enrolled(self, clients: Clients) -> Floats:
+        """The counts that the server knows, and that sums are divided by."""
+
+    @abstractmethod
+    def _noisy(self, cohort: Cohort, name: str, sums: Floats, length: float) -> Floats:
+        """Sums of rows of at most this length, with noise."""
+
+
+@dataclass(frozen=True)
+class ProtectedRelease(_ClippedRelease):
+    """Counts are exact in a cell of at least `min_rows` rows. A smaller one is sent as empty."""
+
+    secret: bytes
+
+    def hidden(self, clients: Clients) -> int:
+        return clients.min_rows - 1
+
+    def people(self, clients: Clients, cohort: Cohort) -> Floats:
+        return super().people(clients, cohort) * (cohort.counts >= clients.min_rows)
+
+    def count(
+        self, clients: Clients, cohort: Cohort, request: Request, field: str, chosen: Array
+    ) -> Floats:
+        return cohort.cell_sums(chosen) * (cohort.counts >= clients.min_rows)
+
+    def survival(
+        self, clients: Clients, cohort: Cohort, request: Request, field: str, logits: Floats
+    ) -> Floats:
+        finite = np.nan_to_num(logits, nan=-np.inf).clip(2 * GRID[0], 2 * GRID[-1])
+        blended = blend_scores(finite, cohort.cell_offsets, clients.min_rows)
+        return cohort.survival(blended, GRID) * (cohort.counts >= clients.min_rows)[..., None]
+
+    def _enrolled(self, clients: Clients) -> Floats:
+        return self.people(clients, clients.cohort)
+
+    def _noisy(self, cohort: Cohort, name: str, sums: Floats, length: float) -> Floats:
+        """The noise is a secret function of the exact sums. So asking again averages nothing out,
+        and subtracting the answers of two tables does not cancel it."""
+        subjects = (pack((*each, name)) for each in zip(cohort.names, sums, strict=True))
+        draws = (Gaussian.keyed(self.secret, subject) for subject in subjects)
+        pairs = zip(draws, sums, strict=True)
+        return np.stack([draw.add(own, PROTECTION * length) for draw, own in pairs])
+
+
+@dataclass(frozen=True)
+class PrivateRelease(_ClippedRelease):
+    """One answer under a budget. Each field that the plan pays for may leave once."""
+
+    plan: Plan
+    task: str
+    noise: Gaussian
+    rows: Floats | None
+    """The noisy counts that were enrolled. The true ones never scale or limit a figure."""
+    _sent: set[str] = field(default_factory=set)
+
+    def people(self, clients: Clients, cohort: Cohort) -> Floats:
+        return self.noise.count(cohort.counts, self._deviation("rows", cohort is clients.held_out))
+
+    def count(
+        self, clients: Clients, cohort: Cohort, request: Request, field: str, chosen: Array
+    ) -> Floats:
+        held_out = cohort is clients.held_out
+        exact = cohort.cell_sums(np.nan_to_num(chosen).clip(0, 1))
+        noisy = self.noise.count(exact, self._deviation(field, held_out))
+        return noisy if held_out or self.rows is None else np.minimum(noisy, self.rows)
+
+    def survival(
+        self, clients: Clients, cohort: Cohort, request: Request, field: str, logits: Floats
+    ) -> Floats:
+        held_out = cohort is clients.held_out
+        reaching = cohort.survival(logits, GRID[KNOTS])
+        bins = -np.diff(reaching, prepend=cohort.counts[..., None], append=0)
+        bins = self.noise.add(bins, self._deviation(field, held_out))
+        rows = bins.sum(axis=-1).clip(0) if held_out or self.rows is None else self.rows
+        bins += (rows - bins.sum(axis=-1))[..., None] / bins.shape[-1]
+        reaching = np.sort(bins[..., :0:-1].cumsum(axis=-1))[..., ::-1].clip(0, rows[..., None])
+        places = np.arange(len(GRID))
+        between = np.array([np.interp(places, KNOTS, knot) for knot in np.eye(len(KNOTS))])
+        return np.asarray(np.rint(reaching @ between))
+
+    def _enrolled(self, clients: Clients) -> Floats:
+        if self.rows is None:
+            raise OverBudget(f"The run's schedule has the census before any {self.task}.")
+        return self.rows
+
+    def _noisy(self, cohort: Cohort, name: str, sums: Floats, length: float) -> Floats:
+        return self.noise.add(sums, length * self._deviation(name, held_out=False))
+
+    def _deviation(self, name: str, held_out: bool) -> float:
+        if name in self._sent or not self.plan.pays_for(self.task, name, held_out=held_out):
+            raise OverBudget(f"The run's schedule has no further {name!r} in a {self.task}.")
+        self._sent.add(name)
+        return self.plan.deviation(self.task, name)
