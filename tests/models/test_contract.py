@@ -20,6 +20,7 @@ from fairhold.schema.features import Features
 OFFSETS = np.array([0, 0, 1, 8, 8, 73, 200])
 SEEDS = np.array([5, 6, 7, 8, 2**62 - 1, 10])
 ROWS = 200
+LINEAR = ("additive", "logistic")
 
 
 def make_features(quantities, categories, rows=ROWS):
@@ -35,7 +36,7 @@ def tanh_network(width):
 
 def reference_logits(name, theta, x):
     width = x.shape[1]
-    if name == "logistic":
+    if name in LINEAR:
         return x @ theta[:-1] + theta[-1]
     if name == "mlp":
         w, b, v, c = theta.split([width * 64, 64, 64, 1])
@@ -49,10 +50,13 @@ class Case:
     def __init__(self, name, quantities, categories):
         self.name, self.features = name, make_features(quantities, categories)
         module = tanh_network if name == "torch" else None
-        self.model = build_model(name, plain_schema(self.features.width), module=module)
+        self.model = build_model(name, plain_schema(self.features.width, quantities), module=module)
         self.random = np.random.default_rng(1)
         self.theta = self.random.normal(0, 0.3, self.model.size)
         self.x = torch.tensor(self.features.matrix()).double()
+        for column, grid in enumerate(self.model.grids if name == "additive" else ()):
+            bins = torch.bucketize(self.x[:, column].contiguous(), torch.tensor(grid.cuts).double())
+            self.x = torch.hstack([self.x, nn.functional.one_hot(bins, len(grid))])
         self.labels = self.random.integers(2, size=ROWS).astype(np.float32)
         self.weights = self.random.uniform(0, 2, ROWS)
         self.starts = self.theta + self.random.normal(0, 0.1, (len(SEEDS), self.model.size))
@@ -73,7 +77,7 @@ def columns(request):
     return request.param
 
 
-@pytest.fixture(params=["logistic", "mlp", "torch"])
+@pytest.fixture(params=[*LINEAR, "mlp", "torch"])
 def case(request, columns):
     return Case(request.param, *columns)
 
@@ -149,7 +153,15 @@ def test_the_generator_alone_decides_the_start(case):
     first, again, other = (case.model.initial(np.random.default_rng(seed)) for seed in (0, 0, 1))
     assert first.shape == (case.model.size,) and first.dtype == np.float64
     np.testing.assert_array_equal(first, again)
-    assert not first.any() if case.name == "logistic" else (first != other).any()
+    assert not first.any() if case.name in LINEAR else (first != other).any()
+
+
+@pytest.mark.parametrize("name", LINEAR)
+def test_squared_lengths_are_those_of_the_features(name):
+    case = Case(name, 3, 1)
+    lengths = case.model.squared_lengths(case.features)
+    np.testing.assert_allclose(lengths, (case.jacobian() ** 2).sum(axis=1))
+    assert case.model.typical_squared_length == pytest.approx(lengths.mean(), rel=0.1)
 
 
 def test_logistic_descent_reaches_scikit_learns_optimum():
@@ -172,7 +184,7 @@ def test_every_order_of_rows_is_equally_likely():
         assert len(counts) == 6 and np.abs(counts - 1000).max() < 120
 
 
-@pytest.mark.parametrize("name", ["logistic", "mlp"])
+@pytest.mark.parametrize("name", [*LINEAR, "mlp"])
 def test_kernels_are_not_given_arrays_of_the_wrong_shape(name):
     case = Case(name, 3, 2)
     with pytest.raises(ValueError, match="shape"):

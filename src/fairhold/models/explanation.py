@@ -75,7 +75,7 @@ class Explanation:
         }
 
     def coefficients(self) -> tuple[list[str], Floats, float]:
-        """Each feature's name and weight, and the intercept. A quantity's is for one of its units."""
+        """Each feature's name and weight, in the table's units, and the intercept."""
         names, weights = list(self.schema.feature_names), self.parameters[:-1].copy()
         intercept = float(self.parameters[-1])
         for index, quantity in enumerate(self.schema.quantities):
