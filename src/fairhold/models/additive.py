@@ -96,7 +96,7 @@ class Additive(LinearModel):
             first[..., :quantities] = lines
             return np.concatenate([first, steps - absorbed * self._spread(lines)], axis=-1)
 
-        return Curvature(prior, solve, rest.freedom + bins.freedom)
+        return Curvature(solve, rest.freedom + bins.freedom, prior)
 
     def centred(self, parameters: Floats, totals: Floats) -> Floats:
         bins = slice(self.plain, self.width)

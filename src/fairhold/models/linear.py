@@ -19,12 +19,12 @@ LOGIT_VARIANCE = 16.0
 class Curvature:
     """A Gaussian prior's precision P, and an approximation H to P plus a summed loss's Hessian."""
 
-    prior: Callable[[Floats], Floats]
-    """Multiplies each vector along the last axis by P."""
     solve: Callable[[Floats], Floats]
-    """The same, by H⁻¹."""
+    """Multiplies each vector along the last axis by H⁻¹."""
     freedom: float
     """The effective number of parameters."""
+    prior: Callable[[Floats], Floats] = np.zeros_like
+    """Multiplies each vector along the last axis by P."""
 
 
 @inlined
@@ -89,7 +89,7 @@ class LinearModel(CompiledModel):
             intercept = vectors[..., -1] / total - weights @ means
             return np.concatenate([weights, intercept[..., None]], axis=-1)
 
-        return Curvature(prior, solve, centred.freedom + 1)
+        return Curvature(solve, centred.freedom + 1, prior)
 
     def centred_curvature(self, diagonal: Floats, weights: Floats, noise: float) -> Curvature:
         """The same without the intercept, from the diagonal of the loss's own Hessian."""
@@ -97,9 +97,9 @@ class LinearModel(CompiledModel):
         precision = self.columns / LOGIT_VARIANCE * (1 + noise / np.maximum(diagonal, 1))
         inverse = 1 / (diagonal + precision)
         return Curvature(
-            lambda vectors: vectors * precision,
             lambda vectors: vectors * inverse,
             float(diagonal @ inverse),
+            lambda vectors: vectors * precision,
         )
 
     def centred(self, parameters: Floats, totals: Floats) -> Floats:

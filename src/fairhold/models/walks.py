@@ -40,7 +40,7 @@ class Walks:
             _substitute(links * pivots, pivots, solutions.reshape(-1, len(pivots)))
             return solutions
 
-        return Curvature(prior, solve, freedom)
+        return Curvature(solve, freedom, prior)
 
 
 @kernel
