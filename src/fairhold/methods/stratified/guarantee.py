@@ -37,7 +37,7 @@ class Pair:
 
 
 def worst_pairs(
-    claims: Claims, reference: Claims | None, server: Server
+    claims: Claims, reference: Claims | None, server: Server, most: int
 ) -> tuple[list[Pair], Floats]:
     """The pairs that are nearest to their limits, and the share of each client's gap that counts."""
     setup, anchors, shares = server.setup, server.anchors, server.anchors.population
@@ -64,9 +64,10 @@ def worst_pairs(
         # A margin as wide as the target cannot be met, so it is given up gradually.
         cases = rates.worst(constraint, np.minimum(wanted, 2 * (room - wanted)).clip(0))
         prices = _prices(constraint, cases, claims, room)
-        for case, price in zip(cases, prices, strict=True):
-            cells = _cell_weights(constraint, rates, case, kept, len(claims.rows))
-            pairs.append(Pair(case.value - constraint.limit, room, price, cells))
+        for worst, price in zip(cases, prices, strict=True):
+            for case in rates.rivals(constraint, worst, max(most // len(cases), 1)):
+                cells = _cell_weights(constraint, rates, case, kept, len(claims.rows))
+                pairs.append(Pair(case.value - constraint.limit, room, price, cells))
     return pairs, believed
 
 
@@ -82,6 +83,7 @@ def _prices(constraint: Constraint, cases: Sequence[Case], claims: Claims, room:
     sure = claims.sets.least(people) - claims.min_group
     share = ratio(sure.clip(0), claims.sets.least(claims.people.sum(axis=1)))
     claimed = (people.sum(axis=0) / claims.min_group - 1).clip(0, 1)
+    share /= max(np.count_nonzero(sure >= 0) - 1, 1)  # a group pays for all of its pairs
     groups = np.array([case[:2] for case in cases], int).reshape(-1, 2)
     excess = np.array([case.value - constraint.limit for case in cases])
     doubt = ratio(BENEFIT_OF_DOUBT, max(excess.clip(0).sum(), room))

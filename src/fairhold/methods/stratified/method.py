@@ -26,7 +26,8 @@ MOST_STEPS = 100
 TOLERANCE = 0.02
 """Training has converged when a step promises this share of what sampling noise costs the fit.
 It also aims this share of the target inside it, so as to land there."""
-TEMPERATURES = (0.05, 0.5)
+import os
+TEMPERATURES = (0.05, float(os.environ.get('TC',1)))
 REVERSED = (
     "The model that fits the other clients gives this one's negative rows clearly higher scores "
     "than its positive rows. Its label is probably coded the wrong way round: check its export."
@@ -224,13 +225,13 @@ def _mix(pooled: Pool, means: Floats, own: Fields, claims: Claims, server: Serve
 
 
 def _pairs(
-    state: StratifiedState, claims: Claims, reference: Floats, server: Server
+    state: StratifiedState, claims: Claims, reference: Floats, server: Server, most: int = 1
 ) -> tuple[list[Pair], Floats]:
     optimism = np.zeros((len(server.names) + 1, 1)) if state.optimism is None else state.optimism
     own = None
     if server.anchors.reference is not None:
         own = replace(server.reference_claims(reference), optimism=optimism[-1:])
-    return worst_pairs(replace(claims, optimism=optimism[:-1]), own, server)
+    return worst_pairs(replace(claims, optimism=optimism[:-1]), own, server, most)
 
 
 def _constrain(
@@ -242,7 +243,7 @@ def _constrain(
     mix: Floats,
     server: Server,
 ) -> tuple[list[Pair], Floats, Floats, tuple[float, Floats]]:
-    pairs, state.covered = _pairs(state, claims, own["positives"], server)
+    pairs, state.covered = _pairs(state, claims, own["positives"], server, 16)
     cells = np.array([pair.cells for pair in pairs]).reshape(-1, *slopes.shape[:2])
     cells[:, :-1] = pooled.spread(cells[:, :-1])
     excess = np.array([pair.excess + TOLERANCE * pair.room for pair in pairs])
@@ -287,7 +288,7 @@ def _adapt(
                 + np.clip(state.descent.pace * off / slope[-1], -1, 1) * bool(state.step)
             )
         if state.step and 0 < rate < 1:
-            wanted = min(rate, 1 - rate) / (4 * slope[-1])
+            wanted = float(os.environ.get('CV',1.5))*min(rate, 1 - rate) / (4 * slope[-1])
             state.temperature = float(np.clip(np.sqrt(state.temperature * wanted), *TEMPERATURES))
 
 
