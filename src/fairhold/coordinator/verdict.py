@@ -24,7 +24,7 @@ def judge(
         return own, own, True
     optimism = findings.optimism
     if optimism is not None:
-        clients = replace(claims, optimism=optimism[:-1])
+        clients = replace(claims, optimism=optimism[0])
     elif setup.settings.holdout:
         clients = _held_out(claims, evaluation)
     else:
@@ -34,7 +34,7 @@ def judge(
     measured = [optimism is not None and anchors.measure(each) for each in setup.constraints]
     if optimism is not None and (rows := anchors.reference) is not None:
         yeses = rows.weighted(decide(setup.model.logits(parameters, rows.features)))
-        reference = replace(server.reference_claims(rows.cell_sums(yeses)), optimism=optimism[-1:])
+        reference = replace(server.reference_claims(rows.cell_sums(yeses)), optimism=optimism[1])
         evidence = [reference if each else clients for each in measured]
     new = establish(setup.constraints, evidence, new=True)
     return own, new, new.met and (own.met or all(measured) or anchors.population is not None)

@@ -1,35 +1,75 @@
 """Decide: choose the threshold on hard counts. Each constant answer is a candidate."""
 
 from collections.abc import Callable
+from functools import cache
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
-from fairhold.arrays import Floats, ratio, sigmoid
+from fairhold.arrays import Bools, Floats, ratio
 from fairhold.federation.release import DECISION, GRID
 from fairhold.federation.server import Server
 from fairhold.methods.stratified import limit
+from fairhold.methods.stratified.anchors import at_reference
+from fairhold.methods.stratified.check import Report
+from fairhold.methods.stratified.guarantee import worst_pairs
 from fairhold.methods.stratified.pool import Pool
+from fairhold.methods.stratified.tasks import HISTOGRAM, REPORT
 from fairhold.metrics.bound import SAMPLING_RISK
+from fairhold.metrics.calibration import calibrate
 from fairhold.metrics.sets import Sets
+from fairhold.objectives.strata import by_label
 
 GIANT = 20.0
 """The constant answer must lose even if f clients hold this many times the (f + 1)-th's rows."""
 THRESHOLDS = np.concatenate([[-np.inf], GRID, [np.inf]])
 
 
-def choose(
-    survival: Floats,
-    mix: Floats,
-    pooled: Pool,
-    sets: Sets,
-    penalty: Callable[[int], float],
-    server: Server,
-) -> float:
-    """The threshold with the least cost of errors plus `penalty` at its place in the grid.
+class Decision(NamedTuple):
+    """The finished model."""
 
-    `survival` is each stratum's share of yeses at each threshold, and `mix` each stratum's rows.
-    """
+    parameters: Floats
+    calibration: tuple[float, float]
+    covered: Floats | None
+    """As in `worst_pairs`. The constant model needs nobody's word."""
+
+
+def decide(
+    report: Report, pooled: Pool, optimism: Floats | None, disproved: list[int], server: Server
+) -> Decision:
+    """Ask for the histograms, and fold the best threshold into the intercept."""
+    clients, parameters, threshold = len(server.names), report.parameters.copy(), report.threshold
+    replies = server.ask(HISTOGRAM, report.parameters, threshold=threshold)
+    server.require_majority(replies, clients)
+    counts = replies.spread("scores", clients, np.nan).astype(float)
+    counts[..., DECISION] = report.positives  # exact even where a histogram is blurred
+    own = at_reference(HISTOGRAM, parameters, threshold, server)["scores"]
+    sets = server.claims(REPORT, report.positives, disproved).sets
+    survival = _pooled_survival(counts, pooled, sets, server)
+
+    @cache
+    def examine(place: int) -> tuple[float, Floats]:
+        claims = server.claims(REPORT, counts[..., place], disproved)
+        pairs, covered = worst_pairs(claims, own[..., place], optimism, server)
+        return sum(pair.price * max(pair.excess, 0) for pair in pairs), covered
+
+    chosen = _choose(survival, pooled, sets, lambda place: examine(place)[0], server)
+    if np.isinf(chosen):
+        parameters[:-1], parameters[-1] = 0, -np.sign(chosen)
+        negatives, positives = by_label(pooled.mix).sum(axis=0) + 1
+        return Decision(parameters, (0.0, float(np.log(positives / negatives))), None)
+    parameters[-1] -= threshold + chosen
+    slope, intercept = calibrate(survival, pooled.mix, server.setup.strata.labels, GRID)
+    covered = examine(int(GRID.searchsorted(chosen)))[1]
+    return Decision(parameters, (slope, intercept + slope * chosen), covered)
+
+
+def _choose(
+    survival: Floats, pooled: Pool, sets: Sets, penalty: Callable[[int], float], server: Server
+) -> float:
+    """The threshold with the least cost of errors plus `penalty` at its place in the grid."""
+    mix = pooled.mix
     settings, labels = server.setup.settings, server.setup.strata.labels
     yeses = np.pad(survival, ((0, 0), (1, 1)), constant_values=((0, 0), (1, 0)))
     worth = np.where(labels, settings.cost, -1) * 2 / (1 + settings.cost)
@@ -40,7 +80,7 @@ def choose(
     else:
         # A move from the trained threshold must gain more than its own noise.
         gains = (mix * worth @ yeses - np.sqrt(mix * worth**2 @ moved)) / mix.sum()
-        gains[~_beats_constant(yeses, worth, mix, pooled, sets, server)] = -np.inf
+        gains[~_beats_constant(yeses, worth, pooled, sets, server)] = -np.inf
     best, most = DECISION + 1, -np.inf
     for place in np.argsort(-gains, kind="stable").tolist():
         if gains[place] <= most:
@@ -52,48 +92,30 @@ def choose(
 
 
 def _beats_constant(
-    yeses: Floats, worth: Floats, mix: Floats, pooled: Pool, sets: Sets, server: Server
-) -> Floats:
+    yeses: Floats, worth: Floats, pooled: Pool, sets: Sets, server: Server
+) -> Bools:
     """The thresholds that beat the constant answer on every set's mix, by more than noise.
 
     That answer is yes only if yes is the better one on every set.
     """
-    anchors, rows = server.anchors, server.roll.mass * (pooled.cells.any(axis=1))[:, None]
-    believed = pooled.cells
+    anchors, rows = server.anchors, server.roll.mass * (pooled.counted.any(axis=1))[:, None]
+    believed = pooled.counted
     if server.setup.settings.certify and anchors.population is None and anchors.reference is None:
         rows *= limit.size_weights(rows, sets, 1 + GIANT / max(sets.tolerate, 1))[:, None]
         rows *= ratio(server.roll.rows.sum(axis=1), server.roll.mass.sum(axis=1))[:, None]
     else:
-        rows, believed, sets = mix[None], mix[None], Sets(0, np.zeros(1, bool))
+        rows, believed, sets = pooled.mix[None], pooled.mix[None], Sets(0, np.zeros(1, bool))
     differs = yeses - float(sets.least(believed @ worth) > 0)
     noise = np.sqrt(sets.least(rows * worth**2 @ np.abs(differs)))
     return sets.least(rows * worth @ differs) >= NormalDist().inv_cdf(1 - SAMPLING_RISK) * noise
 
 
-def calibrate(survival: Floats, mix: Floats, labels: Floats) -> tuple[float, float]:
-    """Platt's (1999) slope and intercept for the logit less the threshold, by Newton's method."""
-    held = -np.diff(np.pad(survival, ((0, 0), (1, 1)), constant_values=((0, 0), (1, 0)))).clip(
-        max=0
-    )
-    rows, positives = mix @ held, mix * labels @ held
-    middles = np.concatenate([GRID[:1], (GRID[1:] + GRID[:-1]) / 2, GRID[-1:]])
-    features, fit = np.stack([middles, np.ones_like(middles)]), np.zeros(2)
-    for _ in range(len(GRID)):
-        chances = sigmoid(fit @ features)
-        hessian = features * rows * chances * (1 - chances) @ features.T + np.eye(2)
-        step = np.linalg.solve(hessian, features @ (positives - rows * chances) - fit + (1, 0))
-        fit += step / max(1, np.abs(step).max())
-        if np.abs(step).max() < 1e-6:
-            break
-    return max(float(fit[0]), 0.0), float(fit[1])
-
-
-def pooled_survival(counts: Floats, pooled: Pool, sets: Sets, server: Server) -> Floats:
+def _pooled_survival(counts: Floats, pooled: Pool, sets: Sets, server: Server) -> Floats:
     """Each stratum's share of yeses at each threshold, under the limit on each client's pull."""
     weights = pooled.own.max(axis=1) * ~np.isnan(counts).any(axis=(1, 2))
     rows = server.roll.mass * (weights > 0)[:, None]
     shares = ratio(np.nan_to_num(counts), rows[..., None]).clip(0, 1)
-    rows *= limit.size_weights(rows, sets, GIANT)[:, None]
+    rows *= limit.size_weights(rows, sets)[:, None]
     if sets.tolerate:
         pulls = limit.departures(shares, rows, sets)
         weights *= limit.vector_weights(pulls, rows, lambda vectors: vectors, sets)

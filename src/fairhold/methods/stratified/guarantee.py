@@ -4,13 +4,15 @@ The objective is the loss plus a price for each unit by which a pair passes its 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fairhold.arrays import Floats, ratio
 from fairhold.federation.server import Server
 from fairhold.methods.stratified.limit import limit_rates
+from fairhold.methods.stratified.pool import Pool
 from fairhold.metrics.bound import Case, Claims, Rates
 from fairhold.metrics.guarantee import margins
 from fairhold.metrics.sets import Sets
@@ -22,8 +24,7 @@ BENEFIT_OF_DOUBT = 0.01
 """The loss that is spent, in all, on groups beyond the rows that surely exist."""
 
 
-@dataclass(frozen=True)
-class Pair:
+class Pair(NamedTuple):
     """One pair of groups on its worst set."""
 
     excess: float
@@ -37,12 +38,19 @@ class Pair:
 
 
 def worst_pairs(
-    claims: Claims, reference: Claims | None, server: Server, most: int
+    claims: Claims, reference_yeses: Floats, optimism: Floats | None, server: Server, most: int = 1
 ) -> tuple[list[Pair], Floats]:
-    """The pairs that are nearest to their limits, and the share of each client's gap that counts."""
+    """The pairs nearest to their limits, on about `most` sets for each constraint; and the share of
+    each client's pull on the gaps that they cover."""
     setup, anchors, shares = server.setup, server.anchors, server.anchors.population
     if shares is None and not setup.settings.certify:
         shares = claims.rows.sum(axis=0)
+    reference = None if anchors.reference is None else server.reference_claims(reference_yeses)
+    if optimism is not None:
+        claims = replace(claims, optimism=optimism[0])
+        reference = reference and replace(reference, optimism=optimism[1])
+    elif holdout := setup.settings.holdout:  # only the held-out rows will speak for new people
+        claims = replace(claims, squares=claims.squares / holdout)
     claims, believed = replace(claims, shares=shares), np.ones(len(claims.rows))
     trusting = Sets(0, claims.sets.trusted)
     measured: list[tuple[Constraint, Rates, Floats | None]] = []
@@ -69,6 +77,22 @@ def worst_pairs(
                 cells = _cell_weights(constraint, rates, case, kept, len(claims.rows))
                 pairs.append(Pair(case.value - constraint.limit, room, price, cells))
     return pairs, believed
+
+
+def optimism(pooled: Pool, pushes: Floats, leverage: float, server: Server) -> Floats:
+    """How much higher each stratum's rate would be if each row were left out of the fit in turn,
+    at the clients and on the reference rows.
+
+    Leaving out a row moves its logit by its leverage times its term in the Lagrangian's gradient.
+    At the threshold that term is ½ - y, plus its weight in the constraints times the mean of σ',
+    which is 1/6. The rate moves by that shift times the density of scores there.
+    """
+    reference, labels = server.anchors.reference, server.setup.strata.labels
+    rows = np.stack([pooled.mix, pooled.mix if reference is None else reference.counts[0]])
+    weights = ratio(np.stack([pushes[:-1].sum(axis=0), pushes[-1]]), rows / pooled.mix.sum())
+    at_clients = (pooled.within * pooled.slopes[:-1, :, -1]).sum(axis=0)
+    density = np.stack([at_clients, pooled.slopes[-1, :, -1]])
+    return np.asarray(leverage * density * (weights / 6 + np.outer([1, 0], 0.5 - labels)))
 
 
 def _room(constraint: Constraint, rates: Rates) -> float:

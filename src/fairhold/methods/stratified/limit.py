@@ -17,8 +17,8 @@ from fairhold.objectives.strata import by_label
 
 DEVIATIONS = 2.0
 MULTIPLE = 2.0
-GAP_MULTIPLE = 4.0
-"""Larger, since to limit an honest client's gap is to miss the target."""
+WIDE_MULTIPLE = 4.0
+"""For gaps and sizes, where to limit an honest client is to miss the target or to lose its rows."""
 
 
 def corroborated(values: Floats, sets: Sets) -> Floats:
@@ -61,7 +61,7 @@ def vector_weights(
     return kept(lengths, DEVIATIONS * root * median(ratio(lengths, root), root > 0), sets)
 
 
-def size_weights(rows: Floats, sets: Sets, multiple: float) -> Floats:
+def size_weights(rows: Floats, sets: Sets, multiple: float = WIDE_MULTIPLE) -> Floats:
     """The weights that leave no client larger than a multiple of the (f + 1)-th largest."""
     sizes = rows.sum(axis=1)
     share = ratio(multiple * corroborated(sizes, sets), sizes, 1)
@@ -78,7 +78,7 @@ def label_weights(rows: Floats, sets: Sets) -> Floats:
 
 
 def limit_rates(rates: Rates, floor: float) -> tuple[Rates, Floats]:
-    """The rule for a gap: the rates with each client's drawn towards the median, and the share kept.
+    """The rule for a gap: each client's rates drawn towards the median, and the share kept.
 
     Any f clients may move the gap by `floor` together. A silent client is taken as the median.
     """
@@ -96,7 +96,7 @@ def limit_rates(rates: Rates, floor: float) -> tuple[Rates, Floats]:
     variance += 2 * ratio(claims.noise, rows) ** 2
     noise = np.sqrt(np.sort(share**2 * variance @ mix.T**2, axis=1)[:, -2:].sum(axis=1))
     allowed = DEVIATIONS * noise + floor / max(sets.tolerate, 1)
-    weights = heard * kept(np.ptp(pulls, axis=1), allowed, sets, GAP_MULTIPLE)
+    weights = heard * kept(np.ptp(pulls, axis=1), allowed, sets, WIDE_MULTIPLE)
     own_share = np.where(checked @ rates.terms > 0, weights[:, None], heard[:, None])
     drawn = own_share * claims.most + (1 - own_share) * (centre @ rates.terms) * claims.rows
     return Rates(replace(claims, fewest=drawn, most=drawn), rates.members), weights

@@ -8,52 +8,61 @@ import numpy as np
 from fairhold.arrays import Floats, kernel
 
 MEMORY = 20
-PACE_GROWTH = 1.3
 RADIUS = 0.5
 """The longest step, in the starting metric: about one unit in a typical logit."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Lower the loss and close each excess, as far as its price makes that worth it."""
+
+    gradient: Floats
+    slopes: Floats
+    """The gradient of each cell's smoothed rate."""
+    cells: Floats
+    """Each constraint's weights on the cells' rates."""
+    excess: Floats
+    prices: Floats
+    solve: Callable[[Floats], Floats]
+    """The starting metric's inverse."""
 
 
 @dataclass
 class Solver:
     """The pace halves when a step turns back on the last one (Kesten 1958), which stills both
-    noise and a zigzag between two constraints. It needs no value of the loss, which could be
-    forged."""
+    noise and a zigzag between constraints. No step needs a value of the loss, which could be forged.
+    """
 
+    pace: float = 1.0
     steps: list[Floats] = field(default_factory=list)
     changes: list[Floats] = field(default_factory=list)
     """The change in the Lagrangian's gradient over each step."""
-    pace: float = 1.0
-    pushed: Floats | None = None
-    """The Lagrangian's gradient where the last step began."""
+    multipliers: Floats = field(default_factory=lambda: np.empty(0))
+    pushes: Floats | None = None
+    """Each cell's weight in the Lagrangian."""
+    start: Floats | None = None
+    gradient: Floats | None = None
+    """Where the last step began, and the Lagrangian's gradient there."""
 
-    def learn(self, step: Floats, gradient: Floats) -> None:
-        """Take in the Lagrangian's gradient where the last step ended."""
-        if self.pushed is not None and step @ (change := gradient - self.pushed) > 0:
-            self.steps, self.changes = (
-                [*self.steps, step][-MEMORY:],
-                [*self.changes, change][-MEMORY:],
-            )
-
-    def step(
-        self,
-        gradient: Floats,
-        jacobian: Floats,
-        excess: Floats,
-        prices: Floats,
-        solve: Callable[[Floats], Floats],
-        last: Floats,
-    ) -> tuple[Floats, Floats, float]:
-        """The step that lowers the loss and closes each excess, to first order; its multipliers;
-        and the fall in the Lagrangian that a whole step promises."""
-        directions = self._inverse(np.vstack([gradient, jacobian]), solve)
-        multipliers = np.zeros(len(excess))
-        _ascend(jacobian @ directions[1:].T, excess - jacobian @ directions[0], prices, multipliers)
-        self.pushed = gradient + multipliers @ jacobian
-        step = -directions[0] - multipliers @ directions[1:]
-        turned = self.pushed @ last > 0
-        self.pace = self.pace / 2 if turned else min(self.pace * PACE_GROWTH, 1)
-        promise = max(float(-step @ self.pushed), 0)
-        return self.pace * step * min(1, RADIUS / (np.sqrt(promise) or 1)), multipliers, promise / 2
+    def step(self, parameters: Floats, problem: Problem) -> tuple[Floats, float]:
+        """The step, and the fall in the Lagrangian that it promises."""
+        last = np.zeros_like(parameters) if self.start is None else parameters - self.start
+        if self.pushes is not None:
+            change = problem.gradient + np.tensordot(self.pushes, problem.slopes, 2) - self.gradient
+            if last @ change > 0:
+                self.steps = [*self.steps, last][-MEMORY:]
+                self.changes = [*self.changes, change][-MEMORY:]
+        jacobian = np.tensordot(problem.cells, problem.slopes, 2)
+        directions = self._inverse(np.vstack([problem.gradient, jacobian]), problem.solve)
+        free, closing = -directions[0], directions[1:]
+        self.multipliers = multipliers = np.zeros(len(jacobian))
+        _ascend(jacobian @ closing.T, problem.excess + jacobian @ free, problem.prices, multipliers)
+        self.start, self.pushes = parameters, np.tensordot(multipliers, problem.cells, 1)
+        self.gradient = gradient = problem.gradient + multipliers @ jacobian
+        self.pace = self.pace / 2 if gradient @ last > 0 else min(self.pace * 2**0.5, 1)
+        step = free - multipliers @ closing
+        fall = max(float(-step @ gradient), 0)
+        return self.pace * step * RADIUS / max(fall**0.5, RADIUS), self.pace * fall / 2
 
     def _inverse(self, vectors: Floats, solve: Callable[[Floats], Floats]) -> Floats:
         """Each row times the inverse Hessian, by the two-loop recursion (Nocedal 1980)."""

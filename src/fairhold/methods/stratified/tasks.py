@@ -15,6 +15,9 @@ from fairhold.federation.messages import (
 from fairhold.federation.release import GRID
 from fairhold.objectives.binary import decide, residuals, smooth_decision
 
+STEEPEST = 1 / 4
+"""The largest slope of σ."""
+
 
 def _report_form(setup: Setup, request: Request) -> dict[str, Field]:
     strata, size = len(setup.strata), setup.model.size
@@ -26,14 +29,15 @@ def _report_form(setup: Setup, request: Request) -> dict[str, Field]:
 
 
 def _report(clients: Clients, request: Request) -> Fields:
-    """Each cell's mean gradient of the loss; its mean gradient of σ((z - threshold) / τ), times
-    4τ so that a row's coefficient is at most 1; and its count of yeses."""
-    cohort, release, temperature = clients.cohort, clients.release, request.values["temperature"]
+    """Each cell's mean gradient of the loss, its mean gradient of σ(z - threshold) over
+    `STEEPEST`, and its count of yeses."""
+    cohort, release = clients.cohort, clients.release
     logits = clients.setup.model.logits(request.parameters, cohort.features)
     margins = logits - request.values["threshold"]
-    _, slopes = smooth_decision(margins.astype(np.float32), float(temperature))
-    errors = residuals(logits.astype(np.float32), cohort.labels)
-    coefficients = np.stack([errors, slopes * float(4 * temperature)])
+    _, slopes = smooth_decision(margins.astype(np.float32), 1)
+    coefficients = np.stack(
+        [residuals(logits.astype(np.float32), cohort.labels), slopes / STEEPEST]
+    )
     fields = release.means(clients, request, ("gradients", "rate_gradients"), coefficients)
     fields["positives"] = release.count(clients, cohort, request, "positives", decide(margins))
     return fields

@@ -1,0 +1,41 @@
+"""What the coordinator's own rows and known shares add to the clients' reports."""
+
+import numpy as np
+
+from fairhold.arrays import Floats, ratio
+from fairhold.federation.messages import Clients, Fields, Request, Task
+from fairhold.federation.server import Server
+from fairhold.objectives.strata import by_label
+
+
+def at_reference(task: Task, parameters: Floats, threshold: float, server: Server) -> Fields:
+    """The task's answer on the reference rows, as one more client's. Without any, zeros."""
+    setup, rows = server.setup, server.anchors.reference
+    values = {"threshold": np.array(threshold)}
+    request = Request(task.name, 0, parameters, setup.model.buffers, values)
+    if rows is None:
+        form = task.form(setup, request)
+        return {name: np.zeros((1, *field.shape)) for name, field in form.items()}
+    return task.answer(Clients(setup, rows, rows, min_rows=1), request)
+
+
+def shares(counted: Floats, errors: Floats, reference_errors: Floats, server: Server) -> Floats:
+    """Each stratum's part in the loss, on any scale: as counted, unless an anchor gives it.
+
+    `errors` are the strata's means of σ(z) - y, at the clients and on the reference rows.
+    """
+    anchors = server.anchors
+    if anchors.population is not None:
+        return anchors.population
+    if anchors.reference is None:
+        return counted
+    if anchors.labelled:
+        return np.asarray(anchors.reference.mass[0])
+    # A group's mean score lies between its two labels' means, in the ratio of their shares. While
+    # the scores do not tell the labels apart, that leans on the counts.
+    sizes, noise = by_label(anchors.reference.mass[0])[:, :1], by_label(anchors.reference.counts[0])
+    low, high = by_label(errors + server.setup.strata.labels).T
+    score, noise = by_label(reference_errors)[:, 0], ratio(1, noise[:, 0], 1)
+    reported = ratio(by_label(counted)[:, 1], by_label(counted).sum(axis=1))
+    rate = ((high - low) * (score - low) + noise * reported) / ((high - low) ** 2 + noise)
+    return np.asarray((sizes * np.column_stack([1 - rate, rate]).clip(0, 1)).ravel())
