@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 from msgspec.structs import replace
@@ -14,9 +14,9 @@ from fairhold.errors import RunError
 from fairhold.settings import Settings
 
 if TYPE_CHECKING:
-    from fairhold.result import Result
+    from fairhold.coordinator.training import Run
 
-MOST_ROWS_TO_TRAIN_TWICE = 1_000_000
+MOST_ROWS_TO_TRAIN_AGAIN = 1_000_000
 
 
 @click.command()
@@ -30,7 +30,6 @@ def command(settings: Settings, out: Path, overwrite: bool) -> None:
     the same command carries on from where it stopped.
     """
     from fairhold.cli.summary import show_run
-    from fairhold.coordinator.training import Run
     from fairhold.outputs import CHECKPOINT_FILE, prepare_folder, write_run
     from fairhold.simulation import simulate
 
@@ -41,32 +40,43 @@ def command(settings: Settings, out: Path, overwrite: bool) -> None:
     try:
         with compile_notice(), progress_bar("Training") as progress:
             run = simulate(settings, progress=progress, checkpoint=checkpoint)
-            accuracy = _unconstrained_accuracy(run.result)
+            run = _with_prices(run)
     except KeyboardInterrupt:
         if checkpoint.exists():
             raise RunError(f"Stopped. The same command resumes from {checkpoint}.") from None
         raise
-    run = Run(replace(run.result, unconstrained_accuracy=accuracy), run.model)
     write_run(run, out)
     checkpoint.unlink(missing_ok=True)
     show_run(run, out)
 
 
-def _unconstrained_accuracy(result: Result) -> float | None:
-    """The accuracy with no target, where a second run is cheap and spends no privacy budget."""
+def _with_prices(run: Run) -> Run:
+    """Add the accuracy with no target, and with no distrust, where more runs are cheap and spend
+    no privacy budget."""
+    from fairhold.coordinator.training import Run
+    from fairhold.models.linear import LinearModel
     from fairhold.simulation import simulate
 
-    settings = result.settings
+    result, settings = run.result, run.result.settings
     if (
-        (settings.method, settings.model) != ("stratified", "logistic")
-        or settings.max_gap == 1
+        settings.method != "stratified"
+        or not isinstance(run.model.model, LinearModel)
         or settings.privacy_epsilon
-        or result.training.accuracy.rows > MOST_ROWS_TO_TRAIN_TWICE
+        or sum(client.rows for client in result.clients) > MOST_ROWS_TO_TRAIN_AGAIN
     ):
-        return None
-    try:
-        twin = simulate(replace(settings, max_gap=1.0, certify=False)).result
-    except RunError:
-        return None  # The comparison is not worth losing a finished run for.
-    same_rows = twin.evaluation.accuracy.rows == result.evaluation.accuracy.rows
-    return twin.accuracy if same_rows else None
+        return run
+
+    def accuracy(**changes: Any) -> float | None:
+        if (other := replace(settings, **changes)) == settings:
+            return None
+        try:
+            twin = simulate(other).result
+        except RunError:
+            return None  # The comparison is not worth losing a finished run for.
+        same_rows = twin.evaluation.accuracy.rows == result.evaluation.accuracy.rows
+        return twin.accuracy if same_rows else None
+
+    unconstrained = accuracy(max_gap=1.0, min_ratio=None)
+    trusting = accuracy(certify=False) if result.tolerate else None
+    priced = replace(result, unconstrained_accuracy=unconstrained, trusting_accuracy=trusting)
+    return Run(priced, run.model)

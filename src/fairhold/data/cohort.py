@@ -85,7 +85,8 @@ class Cohort:
         place += thresholds.searchsorted(np.nan_to_num(scores, nan=-np.inf), side="right")
         held = np.bincount(place, self.weights, self.counts.size * bins).astype(float)
         reaching = held.reshape(*self.counts.shape, bins)[..., :0:-1].cumsum(axis=-1)[..., ::-1]
-        return np.minimum(reaching, self.mass[..., None])  # weights were added in another order
+        # Weights were added in another order than for `mass`.
+        return np.asarray(np.minimum(reaching, self.mass[..., None]))
 
     def per_row(self, per_cell: Array) -> Array:
         """Repeat a value of each cell (or anything that broadcasts to cells) for its rows."""

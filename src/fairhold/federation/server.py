@@ -128,7 +128,7 @@ class Server:
         return np.delete(np.arange(len(self.names)), self.roll.absent)
 
     def claims(self, task: Task, positives: Floats, disproved: Collection[int] = ()) -> Claims:
-        """What a task's counts of yeses say. A disproved client is one of the f, and is left out."""
+        """What a task's counts of yeses say. A disproved client is left out, as one of the f."""
         roll, noise, everyone = self.roll, self.setup.noise, np.arange(len(self.names))
         there = ~np.isin(everyone, [*disproved, *roll.absent])[:, None]
         tolerate = max(self.tolerate - len(disproved), 0)

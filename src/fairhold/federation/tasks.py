@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from fairhold.arrays import Floats
+from fairhold.data.cohort import Cohort
 from fairhold.federation.messages import (
     MOST_ROWS,
     Clients,
@@ -15,6 +17,11 @@ from fairhold.federation.messages import (
 )
 from fairhold.federation.release import GRID
 from fairhold.objectives.binary import decide
+
+
+def predicted_positives(clients: Clients, request: Request, cohort: Cohort) -> Floats:
+    """How many rows of each cell the requested model predicts positive."""
+    return cohort.cell_sums(decide(clients.setup.model.logits(request.parameters, cohort.features)))
 
 
 def _census_form(setup: Setup, request: Request) -> dict[str, Field]:

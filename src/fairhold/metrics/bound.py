@@ -59,7 +59,7 @@ class Claims:
 
 
 class Case(NamedTuple):
-    """Two groups, and the set of clients on which the first's rate is furthest above the other's."""
+    """Two groups, and the set of clients that puts the first's rate furthest above the other's."""
 
     higher: int
     lower: int
@@ -77,7 +77,8 @@ class Rates:
 
     def __init__(self, claims: Claims, members: Floats) -> None:
         self.claims, self.members = claims, members
-        self.terms, self.mix = members, np.eye(len(members))
+        self.terms: Floats = members
+        self.mix: Floats = np.eye(len(members))
         if claims.shares is not None:
             self.terms = np.eye(members.shape[1])
             self.mix = ratio(members * claims.shares, (members @ claims.shares)[:, None])
@@ -135,7 +136,7 @@ class Rates:
             moved = doubt * (1 + self._term_extremes[0].max(axis=0))
             reach += ratio(moved, np.maximum(self._fewest_rows - doubt, 0), 1)
         reach = self.mix @ np.minimum(reach, 1)
-        return np.add.outer(constraint.high * reach, constraint.low * reach)
+        return np.asarray(np.add.outer(constraint.high * reach, constraint.low * reach))
 
     def sampling(self, constraint: Constraint, pairs: int) -> Floats:
         """What each pair may gain on new people: sampling error, for so many pairs at once, and
@@ -162,9 +163,11 @@ class Rates:
             return least
         if (sets := claims.sets.listed) is not None:
             present = sets @ self.people >= claims.min_group
-            return (sets @ self.rows).min(axis=0, where=present, initial=self.rows.sum())
+            return np.asarray(
+                (sets @ self.rows).min(axis=0, where=present, initial=self.rows.sum())
+            )
         lightest = ratio(self.rows, self.people, np.inf).min(axis=0)
-        return np.maximum(least, claims.min_group * np.nan_to_num(lightest, posinf=0))
+        return np.asarray(np.maximum(least, claims.min_group * np.nan_to_num(lightest, posinf=0)))
 
     @cached_property
     def _term_extremes(self) -> tuple[Floats, Floats]:

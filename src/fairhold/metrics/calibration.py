@@ -8,8 +8,8 @@ from fairhold.arrays import Floats, Ints, sigmoid
 def calibrate(survival: Floats, mix: Floats, labels: Ints, grid: Floats) -> tuple[float, float]:
     """Platt's (1999) slope and intercept for the logit, by Newton's method.
 
-    `survival` is the share of each stratum's logits that reach each threshold of the grid, and `mix`
-    each stratum's rows. A unit prior draws the result towards no change.
+    `survival` is the share of each stratum's logits that reach each threshold of the grid, and
+    `mix` each stratum's rows. A unit prior draws the result towards no change.
     """
     held = -np.diff(np.pad(survival, ((0, 0), (1, 1)), constant_values=((0, 0), (1, 0)))).clip(
         max=0

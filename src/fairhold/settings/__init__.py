@@ -45,7 +45,6 @@ class TrainingSettings:
     attack: str | None
     holdout: float
     weight: str | None
-    privacy_epsilon: float | None
     seed: int
     options: dict[str, Option]
 

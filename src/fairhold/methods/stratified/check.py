@@ -68,7 +68,11 @@ def _breaches(
     outside = (errors < -leeway) | (errors > means[bounded] + leeway)
     yield outside.any(axis=2), "its gradient has a sign or a size that its rows cannot give"
 
-    weight, rate, edge = means[..., -1], ratio(report.positives, rows), sigmoid(report.threshold)
+    weight, rate, edge = (
+        means[..., -1],
+        ratio(report.positives, rows),
+        sigmoid(np.array(report.threshold)),
+    )
     score = report.gradients[..., -1] + setup.strata.labels * weight
     counts = setup.noise.counts(REPORT.name, "positives") + setup.noise.counts(CENSUS.name, "rows")
     leeway = leeway[..., -1] + certain * counts

@@ -71,16 +71,17 @@ def _choose(
     """The threshold with the least cost of errors plus `penalty` at its place in the grid."""
     mix = pooled.mix
     settings, labels = server.setup.settings, server.setup.strata.labels
-    yeses = np.pad(survival, ((0, 0), (1, 1)), constant_values=((0, 0), (1, 0)))
+    yeses: Floats = np.pad(survival, ((0, 0), (1, 1)), constant_values=((0, 0), (1, 0)))
     worth = np.where(labels, settings.cost, -1) * 2 / (1 + settings.cost)
-    moved = np.abs(yeses - yeses[:, [DECISION + 1]])
+    moved: Floats = np.abs(yeses - yeses[:, [DECISION + 1]])
+    gains: Floats
     if settings.select:  # the share is the point: move only to come nearer to it
         gains = -np.abs(mix @ yeses / mix.sum() - settings.select)
         gains[[0, -1]] = -np.inf
     else:
         # A move from the trained threshold must gain more than its own noise.
         gains = (mix * worth @ yeses - np.sqrt(mix * worth**2 @ moved)) / mix.sum()
-        gains[~_beats_constant(yeses, worth, pooled, sets, server)] = -np.inf
+        gains = np.where(_beats_constant(yeses, worth, pooled, sets, server), gains, -np.inf)
     best, most = DECISION + 1, -np.inf
     for place in np.argsort(-gains, kind="stable").tolist():
         if gains[place] <= most:
@@ -107,7 +108,8 @@ def _beats_constant(
         rows, believed, sets = pooled.mix[None], pooled.mix[None], Sets(0, np.zeros(1, bool))
     differs = yeses - float(sets.least(believed @ worth) > 0)
     noise = np.sqrt(sets.least(rows * worth**2 @ np.abs(differs)))
-    return sets.least(rows * worth @ differs) >= NormalDist().inv_cdf(1 - SAMPLING_RISK) * noise
+    margin = NormalDist().inv_cdf(1 - SAMPLING_RISK) * noise
+    return np.asarray(sets.least(rows * worth @ differs) >= margin)
 
 
 def _pooled_survival(counts: Floats, pooled: Pool, sets: Sets, server: Server) -> Floats:

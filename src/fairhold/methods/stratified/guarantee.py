@@ -107,7 +107,7 @@ def _prices(constraint: Constraint, cases: Sequence[Case], claims: Claims, room:
     sure = claims.sets.least(people) - claims.min_group
     share = ratio(sure.clip(0), claims.sets.least(claims.people.sum(axis=1)))
     claimed = (people.sum(axis=0) / claims.min_group - 1).clip(0, 1)
-    share /= max(np.count_nonzero(sure >= 0) - 1, 1)  # a group pays for all of its pairs
+    share /= max(int((sure >= 0).sum()) - 1, 1)  # a group pays for all of its pairs
     groups = np.array([case[:2] for case in cases], int).reshape(-1, 2)
     excess = np.array([case.value - constraint.limit for case in cases])
     doubt = ratio(BENEFIT_OF_DOUBT, max(excess.clip(0).sum(), room))

@@ -1,6 +1,5 @@
 """The server half: in each round check, limit and step under the guarantee; then decide."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -12,7 +11,7 @@ from fairhold.federation.method import Findings, Method, State
 from fairhold.federation.server import Server
 from fairhold.methods.stratified.check import Report, disprove
 from fairhold.methods.stratified.decide import decide
-from fairhold.methods.stratified.guarantee import optimism, worst_pairs
+from fairhold.methods.stratified.guarantee import Pair, optimism, worst_pairs
 from fairhold.methods.stratified.pool import Pool, pool
 from fairhold.methods.stratified.selection import Selection
 from fairhold.methods.stratified.solver import Problem, Solver
@@ -53,6 +52,7 @@ class StratifiedState(State):
     reversed: list[int] = field(default_factory=list)
     optimism: Floats | None = None
     calibration: tuple[float, float] = (1.0, 0.0)
+    constant: bool = False
 
 
 @dataclass(frozen=True)
@@ -92,22 +92,21 @@ class Stratified(Method[StratifiedState]):
         pooled = pool(report, state.means, usable, claims.sets, metric, server)
         _record(state, pooled)
 
-        problem, met = _pose(state, claims, pooled, first, server)
-        step, promise = state.descent.step(state.parameters, problem)
-        curvature, rows = _curvature(state, server), pooled.mix.sum()
-        settled = not first and 2 * rows * promise <= TOLERANCE * curvature.freedom
-        if (settled and met(state.descent.multipliers)) or state.step + 1 >= self.steps(server):
-            state.done = True
-            if server.setup.model.has_intercept:
-                decision = decide(report, pooled, state.optimism, state.disproved, server)
-                state.parameters, state.calibration, state.covered = decision
-            return state
+        problem, excess = _pose(state, claims, pooled, first, server)
+        step, multipliers, promise = state.descent.step(state.parameters, problem)
+        freedom = problem.curvature.freedom
+        settled = not first and 2 * problem.rows * promise <= TOLERANCE * freedom
+        closed = ((excess <= 0) | (multipliers >= problem.prices)).all()
+        if share := server.setup.settings.select:
+            allowed = TOLERANCE * min(share, 1 - share) + 1 / problem.rows
+            closed &= abs(state.selection.surplus) <= allowed
+        if (settled and closed) or state.step + 1 >= self.steps(server):
+            return _end(state, report, pooled, server)
 
-        if curvature.freedom:
-            assert state.column is not None and state.descent.pushes is not None
-            leverage = curvature.freedom / state.column[-1]
-            state.optimism = optimism(pooled, state.descent.pushes, leverage, server)
-        if server.setup.settings.select:
+        if state.column is not None and state.descent.last:
+            leverage = freedom / state.column[-1]
+            state.optimism = optimism(pooled, state.descent.last[2], leverage, server)
+        if share:
             state.threshold += state.selection.follow(step, pooled)
         state.parameters = state.parameters + step
         return state
@@ -118,7 +117,7 @@ class Stratified(Method[StratifiedState]):
         return Findings(
             limited=tuple(each for each in limited if each not in state.disproved),
             optimism=state.optimism,
-            constant=state.done and state.covered is None,
+            constant=state.constant,
             calibration=state.calibration,
         )
 
@@ -165,38 +164,44 @@ def _record(state: StratifiedState, pooled: Pool) -> None:
 
 
 def _curvature(state: StratifiedState, server: Server) -> Curvature:
-    """A network's starting metric is the identity."""
-    if isinstance(model := server.setup.model, LinearModel) and state.column is not None:
-        return model.curvature(state.column)
-    return Curvature(lambda vectors: vectors / server.roll.rows.sum(), 0.0)
+    """A network has no prior, and its starting metric is the identity."""
+    model, roll = server.setup.model, server.roll
+    if not isinstance(model, LinearModel) or state.column is None:
+        return Curvature(np.zeros_like, lambda vectors: vectors / roll.rows.sum(), 0.0)
+    noise = np.mean(server.setup.noise.sums(REPORT.name, "gradients")) ** 2
+    noise *= np.count_nonzero(roll.rows) / (server.setup.noise.rounds or 1) ** 0.5
+    return model.curvature(state.column, state.parameters, float(noise))
 
 
 def _pose(
     state: StratifiedState, claims: Claims, pooled: Pool, first: bool, server: Server
-) -> tuple[Problem, Callable[[Floats], bool]]:
-    """This round's problem, and whether given multipliers leave no constraint to be closed."""
-    setup, rows = server.setup, pooled.mix.sum()
-    gradient = pooled.mix @ pooled.gradients / rows
-    if isinstance(setup.model, LinearModel):
-        gradient += setup.model.prior(state.parameters) / rows
-        # For a calibrated model, E|σ(z) - y| = 2σ'(z).
+) -> tuple[Problem, Floats]:
+    """This round's problem, which aims inside the limits, and each excess over the limit itself."""
+    setup, rows, yeses = server.setup, pooled.mix.sum(), pooled.reference_yeses
+    if isinstance(setup.model, LinearModel):  # for a calibrated model, E|σ(z) - y| = 2σ'(z)
         errors = pooled.mix * (1 - 2 * setup.strata.labels) @ pooled.gradients
         state.column = np.abs(errors) / 2 + np.finfo(float).eps
-    pairs, state.covered = worst_pairs(
-        claims, pooled.reference_yeses, state.optimism, server, BATCH
-    )
+    pairs: list[Pair] = []
+    if not first:  # at first everyone has the same answer, and the gaps say nothing
+        pairs, state.covered = worst_pairs(claims, yeses, state.optimism, server, BATCH)
     cells = pooled.spread(np.reshape([pair.cells for pair in pairs], (-1, *pooled.overall.shape)))
-    excess, room, prices = np.reshape([pair[:3] for pair in pairs], (-1, 3)).T
-    aimed, near = excess + TOLERANCE * room, True
+    excess, room, prices = np.reshape([pair[:3] for pair in pairs], (-1, 3)).T.copy()
+    aimed = excess + TOLERANCE * room
     if (share := setup.settings.select) and not first:
-        state.selection.observe(
-            np.sum(pooled.overall[:-1] * ratio(claims.most, claims.rows)) - share
-        )
+        rate = np.sum(pooled.overall[:-1] * ratio(claims.most, claims.rows))
+        state.selection.observe(float(rate) - share)
         cells, aimed = state.selection.restate(cells, aimed, pooled)
-        near = abs(state.selection.surplus) <= TOLERANCE * min(share, 1 - share) + 1 / rows
-    solve = _curvature(state, server).solve
-    # At first everyone has the same answer, and the gaps say nothing.
-    problem = Problem(
-        gradient, pooled.slopes, cells, aimed, prices * (not first), lambda v: rows * solve(v)
-    )
-    return problem, lambda pushes: near and bool(((excess <= 0) | (pushes >= prices)).all())
+    gradient, curvature = pooled.mix @ pooled.gradients / rows, _curvature(state, server)
+    return Problem(gradient, rows, curvature, pooled.slopes, cells, aimed, prices), excess
+
+
+def _end(state: StratifiedState, report: Report, pooled: Pool, server: Server) -> StratifiedState:
+    state.done, model = True, server.setup.model
+    if model.has_intercept:
+        decision = decide(report, pooled, state.optimism, state.disproved, server)
+        state.parameters, state.calibration, state.covered = decision
+        state.constant = state.covered is None
+    if isinstance(model, LinearModel) and state.means is not None:
+        totals = np.tensordot(pooled.overall[:-1], np.nan_to_num(state.means), 2)
+        state.parameters = model.centred(state.parameters, totals)
+    return state

@@ -63,7 +63,8 @@ def pool(
         gradients, slopes = (np.where(usable[:, None, None], x, 0) for x in (gradients, slopes))
     rows, people = server.roll.mass * usable[:, None], server.roll.rows * usable[:, None]
     sent = gradients.any(axis=2)  # a cell with too few rows sends zeros
-    sizes = fits = upright = labels = np.ones(len(rows))
+    ones: Floats = np.ones(len(rows))
+    sizes = fits = upright = labels = ones
     if sets.tolerate:
         if setup.model.has_intercept:
             weight = 1 if means is None else np.nan_to_num(means[..., -1], nan=1)

@@ -6,6 +6,7 @@ import numpy as np
 
 from fairhold.arrays import Floats, ratio
 from fairhold.methods.stratified.pool import Pool
+from fairhold.methods.stratified.solver import paced
 
 
 @dataclass
@@ -19,7 +20,7 @@ class Selection:
 
     def observe(self, surplus: float) -> None:
         """Take in a round's surplus."""
-        self.gain = self.gain / 2 if surplus * self.surplus < 0 else min(self.gain * 2**0.5, 1)
+        self.gain = paced(self.gain, turned=surplus * self.surplus < 0)
         self.surplus = surplus
 
     def restate(self, cells: Floats, excess: Floats, pooled: Pool) -> tuple[Floats, Floats]:
