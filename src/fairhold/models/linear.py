@@ -62,18 +62,11 @@ class LinearModel(CompiledModel):
     def slopes(self, parameters: Floats, features: Features, offsets: Ints) -> Floats:
         return block_means(self.squared_lengths(features), offsets)
 
-    def prior(self, parameters: Floats) -> Floats:
-        """The gradient of the negative log prior, at a fixed strength."""
-        return np.append(parameters[:-1] * self.columns / LOGIT_VARIANCE, 0)
-
-    def curvature(
-        self, column: Floats, parameters: Floats | None = None, noise: float = 0.0
-    ) -> Curvature:
+    def curvature(self, column: Floats, parameters: Floats, noise: float = 0.0) -> Curvature:
         """From the Hessian's last column, Σ σ'(z)·φ(x), as if the columns were uncorrelated.
 
         `noise` is the variance that privacy adds to each coordinate of the summed gradient.
         """
-        parameters = np.zeros(self.size) if parameters is None else parameters
         total = float(column[-1])
         means, diagonal = column[:-1] / total, np.maximum(column[:-1], 0)
         diagonal[: self.quantities] = total
