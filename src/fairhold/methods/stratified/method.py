@@ -167,7 +167,7 @@ def _curvature(state: StratifiedState, server: Server) -> Curvature:
     """A network has no prior, and its starting metric is the identity."""
     model, roll = server.setup.model, server.roll
     if not isinstance(model, LinearModel) or state.column is None:
-        return Curvature(np.zeros_like, lambda vectors: vectors / roll.rows.sum(), 0.0)
+        return Curvature(lambda vectors: vectors / roll.rows.sum(), 0.0)
     noise = np.mean(server.setup.noise.sums(REPORT.name, "gradients")) ** 2
     noise *= np.count_nonzero(roll.rows) / (server.setup.noise.rounds or 1) ** 0.5
     return model.curvature(state.column, state.parameters, float(noise))
