@@ -57,7 +57,7 @@ def test_a_change_to_any_byte_is_refused(file):
 
 
 def test_a_later_version_asks_for_an_upgrade(file):
-    header = json.dumps({"version": 2, "model": {"of": "another shape"}})
+    header = json.dumps({"version": 3, "model": {"of": "another shape"}})
     safetensors.numpy.save_file({}, file, {"fairhold": header})
     with pytest.raises(InputError, match="Upgrade"):
         load(file)

@@ -76,6 +76,8 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     intersections: bool | None = None
     drop: str | Sequence[str] = ()
     categorical: str | Sequence[str] = ()
+    missing: str | float | Sequence[str | float] = ()
+    person: str | None = None
     weight: str | None = None
     schema: str | Path | None = None
     client_column: str | None = None
@@ -253,7 +255,8 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _settings(self) -> Settings:
         values = self.get_params(deep=False) | {"positive": None}
-        values["trust"] = [str(name) for name in np.array(self.trust, object, ndmin=1)]
+        for key in ("trust", "missing"):
+            values[key] = [str(each) for each in np.array(values[key], object, ndmin=1)]
         values["favourable"] = None if self.favourable is None else str(self.favourable)
         if not isinstance(self.model, str):
             values["model"] = TORCH

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self, cast
 
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from fairhold.models.torch_module import TorchModel
 
 MODEL_FILE = "model.safetensors"
-MODEL_VERSION = 1
+MODEL_VERSION = 2
 TORCH = "torch"
 """The name under which any torch module is saved."""
 
@@ -56,6 +56,8 @@ class TrainedModel:
     model_name: str
     model: Model
     parameters: Floats
+    _file: bytes | None = field(default=None, init=False, repr=False, compare=False)
+    """What it was loaded from, so that a file of an earlier format keeps its hash."""
 
     def logits(self, frame: pl.DataFrame) -> Floats:
         """Each row's logit. The prediction is positive from 0 up."""
@@ -82,6 +84,8 @@ class TrainedModel:
 
     def to_bytes(self) -> bytes:
         """The contents of a model file: safetensors, with the schema in its metadata."""
+        if self._file:
+            return self._file
         name = self.model_name if self._built_in else TORCH
         arrays: dict[str, Array] = {
             "parameters": np.ascontiguousarray(self.parameters, np.float64),
@@ -127,7 +131,9 @@ class TrainedModel:
                 f"{file} holds {len(parameters):,} parameters and {len(buffers):,} buffers, "
                 f"but the model has {model.size:,} and {len(model.buffers):,}."
             )
-        return cls(schema, name, model.with_buffers(buffers), parameters)
+        loaded = cls(schema, name, model.with_buffers(buffers), parameters)
+        object.__setattr__(loaded, "_file", file.read_bytes())
+        return loaded
 
 
 load = TrainedModel.load

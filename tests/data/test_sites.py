@@ -67,7 +67,7 @@ def test_files_equal_a_client_column_whatever_their_spelling(files, patients, fe
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (pl.col("sex").str.head(1), r"'[mf]' in c\.csv but '(fe)?male'"),
+        (pl.col("sex").str.head(1), "'Female', 'Male' at 'a', 'b', 'd', 'e', but 'F', 'M' at 'c'"),
         (pl.lit("heavy").alias("weight"), r"'weight' holds text in c\.csv \('heavy'\)"),
         (pl.col("ill").replace({"yes": "sick"}), r"c\.csv.*'ill'.*--positive"),
     ],
@@ -197,5 +197,5 @@ def test_labels_coded_from_0_and_from_1_are_not_mixed(tmp_path, patients, settin
     files = [tmp_path / "a.csv", tmp_path / "b.csv"]
     for start, file in enumerate(files):
         patients.with_columns(ill=(pl.col("ill") == "yes").cast(int) + start).write_csv(file)
-    with pytest.raises(InputError, match=r"0 in a\.csv but 2 in b\.csv"):
+    with pytest.raises(InputError, match="'0', '1' at 'a', but '1', '2' at 'b'"):
         load_sites(settings(data=tuple(map(str, files)), positive="1", client_column=None))

@@ -3,11 +3,14 @@ import gzip
 import lzma
 import zipfile
 
+import pandas as pd
 import polars as pl
+import pyreadstat
 import pytest
 import xlsxwriter
 
 from fairhold.errors import InputError
+from fairhold.tables.cells import Columns
 from fairhold.tables.files import read_table, stem
 
 PLAIN = "name,dose,visits\nZoë,1.5,1200\nAl,-2.25,3\n"
@@ -17,12 +20,16 @@ ROWS = [
 ]
 
 
+def typed(frame):
+    return pl.DataFrame([c.quantities if c.numeric else c.series for c in Columns(frame)])
+
+
 @pytest.fixture
 def read(tmp_path):
     def run(content, name="table.csv", **options):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, **options)
+        return typed(read_table(path, **options))
 
     return run
 
@@ -36,6 +43,8 @@ def read(tmp_path):
         PLAIN.replace("\n", "\r"),
         PLAIN.replace(",", "\t"),
         PLAIN.replace(",", "|"),
+        PLAIN.replace(",", " "),
+        "name   dose  visits\n Zoë    1.5    1200\n  Al  -2.25       3\n",
         PLAIN.replace("\n", ",\n"),
         PLAIN.replace("\n", "\n\n  \n") + ",,\n",
         "Ward report\n\n" + PLAIN,
@@ -55,11 +64,28 @@ def test_ways_to_save_one_table(read, text):
     assert read(text).to_dicts() == ROWS
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_another_encoding_is_named_not_guessed(read, encoding):
-    with pytest.raises(InputError, match="--encoding"):
-        read(PLAIN.encode(encoding))
-    assert read(PLAIN.encode(encoding), encoding=encoding).to_dicts() == ROWS
+@pytest.mark.parametrize("named", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+def test_unicode_and_windows_text_read_alike(read, encoding, named):
+    assert read(PLAIN.encode(encoding), encoding=named).to_dicts() == ROWS
+
+
+@pytest.mark.parametrize(("word", "encoding"), [("Женский", "cp1251"), ("女性", "shift_jis")])
+def test_another_encoding_is_named_and_does_not_garble_unicode(read, word, encoding):
+    text = PLAIN.replace("Zoë", word)
+    for content in (text.encode(encoding), text.encode()):
+        assert read(content, encoding=encoding)["name"][0] == word
+
+
+@pytest.mark.parametrize("suffix", ["dta", "sav", "xpt"])
+def test_statistical_files(tmp_path, suffix):
+    table = pd.DataFrame({"name": ["Zoe", "Al"], "dose": [0.0, None], "visits": [1200, 3]})
+    path = tmp_path / f"table.{suffix}"
+    if suffix == "dta":
+        table.to_stata(path, write_index=False)
+    else:
+        {"sav": pyreadstat.write_sav, "xpt": pyreadstat.write_xport}[suffix](table, path)
+    assert read_table(path).rows() == [("Zoe", 0, 1200), ("Al", None, 3)]
 
 
 @pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
@@ -90,7 +116,7 @@ def workbook(path, **sheets):
 def test_workbook_keeps_its_numbers_under_a_title_and_behind_a_cover(tmp_path):
     rows = [["Report"], [], ["a", "b", "c"], [1.234, 1.5e-12, "1,5"], [2.345, 2, "2,5"]]
     path = workbook(tmp_path / "book.xlsx", cover=[["Read me"], ["Hello"]], data=rows)
-    assert read_table(path).rows() == [(1.234, 1.5e-12, 1.5), (2.345, 2, 2.5)]
+    assert typed(read_table(path)).rows() == [(1.234, 1.5e-12, 1.5), (2.345, 2, 2.5)]
 
 
 def test_two_tables_in_a_workbook_are_ambiguous(tmp_path):
@@ -111,12 +137,12 @@ def test_quotes(read):
         ("a,b\n", "t.csv", "no rows"),
         pytest.param("a," * 10_000, "t.csv", "10,001 columns", id="wide"),
         ("63,male,1\n67,male,0\n", "t.csv", "column names"),
-        ("age,Age\n1,2\n", "t.csv", "Two columns"),
         ("a,b\n1,2\n1,2,3\n1,2\n", "t.csv", "Row 2 has more cells"),
         ('a,b\n"x,1\n6,y\n', "t.csv", "never closed"),
         ("a;b\n1,234;2\n", "t.csv", "'a'.*'1,234'.*thousands or decimals"),
         (PLAIN, "t.parquet", "cannot be read"),
         (PLAIN, "t.xlsx", "cannot be read"),
+        (PLAIN, "t.dta", "cannot be read"),
         (PLAIN, "t.zip", "cannot be read"),
     ],
 )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fairhold.cli.saved import given_table, out_file, protect_inputs, saved_model, surprises
+from fairhold.cli.saved import given_table, out_file, protect_inputs, saved_model
 from fairhold.cli.terminal import say
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ def command(model: TrainedModel, frame: pl.DataFrame, out: Path) -> None:
     from fairhold.objectives.binary import decide
     from fairhold.outputs import write_table
     from fairhold.report.wording import counted
+    from fairhold.schema.comparison import compare
 
     protect_inputs(out)
     logits, classes = model.logits(frame), model.schema.classes
@@ -40,5 +41,5 @@ def command(model: TrainedModel, frame: pl.DataFrame, out: Path) -> None:
     write_table(pl.DataFrame({"prediction": predictions, "score": sigmoid(logits)}), out)
     say(f"Wrote {counted(len(frame), 'prediction')} to {out}", stderr=True)
     say(f"{classes[1]!r} was predicted for {counted(int(positive.sum()), 'row')}.", stderr=True)
-    for note in surprises(frame, model.schema):
+    for note in compare(frame, model.schema):
         say(note, stderr=True)

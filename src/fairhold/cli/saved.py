@@ -14,8 +14,6 @@ from fairhold.errors import InputError
 from fairhold.settings import Settings
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-
     import polars as pl
 
     from fairhold.schema.definition import Schema
@@ -58,7 +56,7 @@ def given_table(callback: Callback) -> Callback:
         "--encoding",
         default="utf-8",
         metavar="NAME",
-        help="The table's text encoding, such as cp1252.",
+        help="The table's encoding, if it is not Unicode or cp1252.",
     )
     @functools.wraps(callback)
     def with_frame(table: Path, encoding: str, **values: Any) -> Any:
@@ -82,25 +80,8 @@ def protect_inputs(out: Path) -> None:
             raise InputError(f"--out would replace {path}. Choose another file.")
 
 
-def surprises(frame: pl.DataFrame, schema: Schema) -> Iterator[str]:
-    """What the model can read but never learnt from. It is often a fault of the export."""
-    import numpy as np
+def surprises(frame: pl.DataFrame, schema: Schema) -> list[str]:
+    """What the model can read but never learnt from."""
+    from fairhold.schema.comparison import compare
 
-    from fairhold.tables.cells import Columns
-    from fairhold.tables.spelling import quoted
-
-    columns, empty = Columns(frame), []
-    for quantity in schema.quantities:
-        cells = columns[quantity.name]
-        values = cells.days() if quantity.date else cells.numbers()
-        if np.isnan(values).all():
-            empty.append(quantity.name)
-        elif (np.abs(values - quantity.centre) > quantity.clip * quantity.scale).mean() > 0.05:
-            yield f"Far outside what training saw, so check the units: {quantity.name!r}."
-    for category in schema.categories:
-        if not (held := columns[category.name].distinct.values):
-            empty.append(category.name)
-        elif unseen := [text for key, text in held.items() if key not in category.slots]:
-            yield f"New to the model in {category.name!r}, so read as other: {quoted(unseen)}."
-    if empty:
-        yield f"Missing in every row, though the model uses them: {quoted(empty, 20)}."
+    return compare(frame, schema)

@@ -1,6 +1,5 @@
 """Checks that the settings fit the tables, and that the tables fit each other."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from difflib import get_close_matches
 from itertools import product
@@ -12,20 +11,22 @@ from fairhold.schema.groups import parse_spec
 from fairhold.settings import DataSettings
 from fairhold.tables.cells import Cells
 from fairhold.tables.kinds import Kind
+from fairhold.tables.missing import parse_missing
 from fairhold.tables.selection import nothing_selected
-from fairhold.tables.spelling import as_number, column_key, fold, quoted
+from fairhold.tables.spelling import column_key, fold, quoted
 
 
 def check_named_columns(
     sources: Sequence[Source], settings: DataSettings, *, partial: bool = False
 ) -> None:
-    """Refuse a name in --drop, --categorical or a declared schema that no table has.
+    """Refuse a name in --drop, --categorical, --missing or a declared schema that no table has.
 
     If the tables are only part of the federation, refuse it just where it looks misspelt.
     """
     names = {column_key(cells.name): cells.name for each in sources for cells in each.columns}
     declared = read_schema(settings.schema).quantities if settings.schema else ()
-    wanted = (*settings.drop, *settings.categorical, *(each.name for each in declared))
+    blanked = filter(None, (parse_missing(spec)[0] for spec in settings.missing))
+    wanted = (*settings.drop, *settings.categorical, *blanked, *(each.name for each in declared))
     named = {column_key(name): name for name in wanted}
     for key, name in named.items():
         if key not in names and (
@@ -54,35 +55,7 @@ def check_federation(sources: Sequence[Source], settings: DataSettings) -> None:
         if len(groups) < 2:
             found = f"only the group {quoted(groups.values())}" if groups else "no values"
             raise cells.error(f"has {found}, and fairness takes two groups.")
-        if selection is None:
-            _check_initials(sources, index, name)
-    _check_label_codes(sources)
     _check_kinds(sources)
-
-
-def _check_label_codes(sources: Sequence[Source]) -> None:
-    """Refuse 0/1 in one table and 1/2 in another, where 1 most likely means opposite things."""
-    origins = {each.classes[0]: each.columns.origin for each in sources if each.classes[0]}
-    codes = [as_number(name) for name in origins]
-    if "0" in origins and "2" in origins and None not in codes:
-        raise InputError(
-            f"The label's negative value is 0 in {origins['0']} but 2 in {origins['2']}, so its "
-            "positive value may mean opposite things. Code the label alike in every table."
-        )
-
-
-def _check_initials(sources: Sequence[Source], index: int, name: str) -> None:
-    """Refuse M in one table and Male in another, which would pass for two groups."""
-    tables: defaultdict[str, set[str]] = defaultdict(set)
-    for source in sources:
-        for combination in source.membership.combinations:
-            tables[fold(combination[index] or "")].add(source.columns.origin)
-    for word, holders in tables.items():
-        if word[1:] and word.isalpha() and (others := tables.get(word[0])) and not others & holders:
-            raise InputError(
-                f"The column {name!r} has {word[0]!r} in {min(others)} but {word!r} in "
-                f"{min(holders)}. If they are one group, spell them alike."
-            )
 
 
 def _check_kinds(sources: Sequence[Source]) -> None:

@@ -31,6 +31,7 @@ class Dataset:
     sensitive: tuple[str, ...]
     drop: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
     client_column: str | None = None
 
     def find(self) -> Path | None:
@@ -80,6 +81,7 @@ DATASETS = {
         positive="yes",
         sensitive=("age=..24",),
         drop=("duration",),
+        missing=("pdays=999",),
     ),
     "heart": Dataset(
         "Heart disease at 4 hospitals.",
@@ -132,6 +134,7 @@ def with_defaults(settings: Settings) -> Settings:
             sensitive=schema.sensitive,
             intersections=schema.intersections,
             categorical=tuple(dict.fromkeys(coded)),
+            missing=schema.missing,
         )
     keys = [column_key(spec) for spec in settings.sensitive]
     if len(set(keys)) < len(keys):
@@ -151,6 +154,7 @@ def with_defaults(settings: Settings) -> Settings:
         sensitive=settings.sensitive or dataset.sensitive,
         drop=tuple(dict.fromkeys([*dataset.drop, *unused, *settings.drop])),
         categorical=tuple(dict.fromkeys([*dataset.categorical, *settings.categorical])),
+        missing=tuple(dict.fromkeys([*dataset.missing, *settings.missing])),
         client_column=column,
     )
 

@@ -14,6 +14,11 @@ _FEWEST = 10
 
 def leaking(features: list[tuple[Cells, Kind]], labels: Ints) -> list[str]:
     """The columns that alone predict both labels almost without error."""
+    return [cells.name for cells, found in separations(features, labels) if found >= 1 - 2 * _ERROR]
+
+
+def separations(features: list[tuple[Cells, Kind]], labels: Ints) -> list[tuple[Cells, float]]:
+    """For each column alone, the best true- less false-positive rate for labels 1 against 0."""
     sides = [np.flatnonzero(labels == label) for label in (0, 1)]
     if min(map(len, sides)) < _FEWEST:
         return []
@@ -28,8 +33,7 @@ def leaking(features: list[tuple[Cells, Kind]], labels: Ints) -> list[str]:
         else:
             values = cells.days() if kind == "date" else cells.numbers()
             separation = _by_threshold(values[rows], signed)
-        if separation >= 1 - 2 * _ERROR:
-            found.append(cells.name)
+        found.append((cells, separation))
     return found
 
 

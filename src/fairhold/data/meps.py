@@ -2,6 +2,8 @@
 
 import polars as pl
 
+from fairhold.tables.cells import Columns
+
 CODED = (
     *("MARRY", "FTSTU", "ACTDTY", "HONRDC", "RTHLTH", "MNHLTH", "HIBPDX", "CHDDX", "ANGIDX"),
     *("MIDX", "OHRTDX", "STRKDX", "EMPHDX", "CHBRON", "CHOLDX", "CANCERDX", "DIABDX", "JTPAIN"),
@@ -37,7 +39,8 @@ def is_raw(frame: pl.DataFrame) -> bool:
 def derive(raw: pl.DataFrame) -> pl.DataFrame:
     """The table of panel 19. `UTILIZATION` is 1 for ten or more visits in the year."""
     whole = sorted(_RAW - {"PCS42", "MCS42", "PERWT15F"})
-    table = raw.select(sorted(_RAW)).with_columns(pl.col(whole).cast(pl.Int64)).rename(_SHORT_NAMES)
+    numbers = pl.DataFrame([cells.quantities for cells in Columns(raw.select(sorted(_RAW)))])
+    table = numbers.with_columns(pl.col(whole).cast(pl.Int64)).rename(_SHORT_NAMES)
     white = (pl.col("RACEV2X") == 1) & (pl.col("HISPANX") == 2)
     # -1 is "does not apply". Lower codes are answers that were refused or not known.
     return table.filter(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairhold.arrays import Bools, Ints, generator
+from fairhold.arrays import Bools, Floats, Ints, generator
 from fairhold.errors import InputError
 
 
@@ -40,13 +40,21 @@ def dirichlet_split(
     return client
 
 
-def hold_out(client: Ints, names: Sequence[str], share: float, seed: int) -> Bools:
-    """The rows kept for evaluation. Each client draws its own, as it would at its site."""
+def hold_out(
+    client: Ints, names: Sequence[str], share: float, seed: int, draws: Floats | None = None
+) -> Bools:
+    """The rows kept for evaluation. Each client draws its own, as it would at its site.
+
+    A row that has its person's draw, between 0 and 1, goes by that. The others have NaN.
+    """
     held_out = np.zeros(len(client), bool)
     for name, rows in zip(names, _rows_of(client, len(names)), strict=True):
         size = min(round(share * len(rows)), len(rows) - 1)
         random = generator(seed, "holdout", name)
         held_out[random.choice(rows, size, replace=False, shuffle=False)] = True
+        if draws is not None and len(tied := rows[~np.isnan(draws[rows])]):
+            held_out[tied] = draws[tied] < share
+            held_out[rows] &= not held_out[rows].all()
     return held_out
 
 

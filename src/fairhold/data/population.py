@@ -10,7 +10,7 @@ from fairhold.arrays import Floats, ratio
 from fairhold.errors import InputError
 from fairhold.objectives.strata import CLASSES, by_label, stratum_of
 from fairhold.schema.definition import Schema
-from fairhold.schema.groups import combination_key, parse_spec
+from fairhold.schema.groups import parse_spec
 from fairhold.schema.labels import read_labels, rest
 from fairhold.tables.cells import Cells, Columns
 from fairhold.tables.files import read_table
@@ -37,7 +37,7 @@ def read_population(path: str | Path, schema: Schema, encoding: str = "utf-8") -
     groups = [_groups(columns, spec) for spec in schema.sensitive]
     total, listed = np.zeros(len(schema.strata)), np.zeros(len(schema.strata))
     for share, y, *combination in zip(shares, labels, *groups, strict=True):
-        index = schema.combination_index.get(combination_key(tuple(combination)))
+        index = schema.combination_index.get(schema.known_key(tuple(combination)))
         if index is not None:
             total[stratum_of(index, y)] += share
             listed[stratum_of(index, y)] = 1

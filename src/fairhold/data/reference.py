@@ -8,10 +8,8 @@ from fairhold.arrays import Ints
 from fairhold.data.cohort import Cohort
 from fairhold.data.source import read_weights
 from fairhold.schema.definition import Schema
-from fairhold.schema.encoding import checked_features, strata_of
+from fairhold.schema.encoding import checked_features, checked_labels, strata_of
 from fairhold.schema.groups import read_membership
-from fairhold.schema.labels import read_labels
-from fairhold.tables.cells import Columns
 from fairhold.tables.files import read_table
 
 
@@ -23,12 +21,12 @@ def read_reference(
     Without labels, every row is in its combination's stratum of label 0. With them, a row that has
     none is left out. The rows are weighted if the table has the column `weight`.
     """
-    columns = Columns(read_table(path, encoding), Path(path).name)
+    columns = schema.read(read_table(path, encoding), Path(path).name)
     labels: Ints = np.zeros(columns.frame.height, np.int8)
     label = columns.get(schema.label)
     labelled = label is not None and bool(label.distinct.values)
     if labelled:
-        labels = read_labels(columns[schema.label], schema.positive)
+        labels = checked_labels(columns[schema.label], schema)
     membership = read_membership(columns, schema.sensitive)
     stratum = strata_of(membership, labels, schema, columns.origin)
     rows = np.flatnonzero(stratum >= 0)

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -15,8 +16,11 @@ from fairhold.data.consistency import check_federation, check_named_columns
 from fairhold.data.datasets import DATASETS, read_data, with_defaults
 from fairhold.data.partition import dirichlet_split, hold_out
 from fairhold.data.source import Source, examine
+from fairhold.data.values import common_values
 from fairhold.errors import InputError
 from fairhold.objectives.strata import stratum_of
+from fairhold.schema.comparison import refuse_initials
+from fairhold.schema.differences import refuse_plain_slips
 from fairhold.settings import MAX_CLIENTS, MIN_ROWS, Settings
 from fairhold.tables.cells import Cells
 from fairhold.tables.files import stem
@@ -38,6 +42,8 @@ class Sites:
     """The SHA-256 of each file, by its name."""
     settings: Settings
     """With the data set's defaults filled in, and the label spelt as in the table."""
+    own_rows: bool = False
+    """Whether the clients hold their own rows, and not a random deal of one table's."""
 
     @cached_property
     def table(self) -> pl.DataFrame:
@@ -59,7 +65,7 @@ def load_sites(settings: Settings) -> Sites:
     settings = with_defaults(settings)
     if len(settings.data) == 1:
         path, frame = read_data(settings.data[0], settings)
-        return replace(sites_from_frame(frame, settings, path.name), hashes=_hashes([path]))
+        return replace(sites_from_frame(frame, settings, path.name), hashes=file_hashes([path]))
     _check_clients(len(settings.data))
     files: dict[str, str] = {}
     for data in settings.data:
@@ -89,10 +95,12 @@ def sites_from_frame(frame: pl.DataFrame, settings: Settings, origin: str = "the
     check_named_columns([source], settings)
     check_federation([source], settings)
     if settings.client_column:
-        names, client = _natural_clients(source.columns[settings.client_column])
+        names, client = natural_clients(source.columns[settings.client_column])
     else:
         names, client = _dirichlet_clients(source, settings)
-    return _assemble(names, [source], client, source.notes, {}, settings)
+    return _assemble(
+        names, [source], client, source.notes, {}, settings, bool(settings.client_column)
+    )
 
 
 def _from_files(files: dict[str, str], settings: Settings) -> Sites:
@@ -110,7 +118,7 @@ def _from_files(files: dict[str, str], settings: Settings) -> Sites:
         note if len(names) == len(files) else f"{', '.join(names)}: {note}"
         for note, names in noted.items()
     ]
-    return _assemble(tuple(files), sources, client, notes, _hashes(paths), settings)
+    return _assemble(tuple(files), sources, client, notes, file_hashes(paths), settings)
 
 
 def _assemble(
@@ -120,14 +128,30 @@ def _assemble(
     notes: Sequence[str],
     hashes: dict[str, str],
     settings: Settings,
+    own_rows: bool = True,
 ) -> Sites:
-    held_out = hold_out(client, names, settings.holdout, settings.seed)
+    draws = None
+    if any(each.draws is not None for each in sources):
+        draws = np.concatenate(
+            [np.full(len(s), np.nan) if s.draws is None else s.draws for s in sources]
+        )
+    held_out = hold_out(client, names, settings.holdout, settings.seed, draws)
     label = sources[0].columns[settings.label or ""].name
     settings = msgspec.structs.replace(settings, label=label)
-    return Sites(names, tuple(sources), client, held_out, tuple(notes), hashes, settings)
+    sites = Sites(names, tuple(sources), client, held_out, tuple(notes), hashes, settings, own_rows)
+    if len(names) > 1 and own_rows:
+        held = (
+            common_values(s, client[rows], held_out[rows], settings) for s, rows in sites.parts()
+        )
+        rows = np.bincount(client[~held_out]).tolist()
+        refuse_plain_slips(names, rows, list(chain.from_iterable(held)), settings)
+    for source in sources:
+        refuse_initials(source.columns, settings)
+    return sites
 
 
-def _natural_clients(cells: Cells) -> tuple[tuple[str, ...], Ints]:
+def natural_clients(cells: Cells) -> tuple[tuple[str, ...], Ints]:
+    """The clients that a column names, in order, and each row's index among them."""
     distinct = cells.distinct
     # Only an empty cell is missing here: a site may well be called NA.
     keys = [fold(text) for text in distinct.texts]
@@ -156,7 +180,8 @@ def _check_clients(clients: int) -> None:
         raise InputError(f"There are {clients:,} clients, and the limit is {MAX_CLIENTS:,}.")
 
 
-def _hashes(paths: Sequence[Path]) -> dict[str, str]:
+def file_hashes(paths: Sequence[Path]) -> dict[str, str]:
+    """The SHA-256 of each file, by its name."""
     hashes = {}
     for path in paths:
         with path.open("rb") as file:

@@ -1,5 +1,7 @@
 """One table, examined where it lies: its labels, its groups and its feature columns."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,14 +9,25 @@ import polars as pl
 
 from fairhold.arrays import Floats, Ints
 from fairhold.data.leaks import leaking
+from fairhold.data.persons import tie_rows
+from fairhold.data.twins import without_twins
 from fairhold.errors import InputError
+from fairhold.schema.comparison import compare_features, undeclared_codes
+from fairhold.schema.declared import declared_schema
+from fairhold.schema.encoding import checked_labels
 from fairhold.schema.groups import Membership, parse_spec, read_membership
 from fairhold.schema.labels import class_names, merged_negatives, read_labels
 from fairhold.settings import DataSettings
 from fairhold.tables.cells import Cells, Columns
 from fairhold.tables.kinds import Kind, infer_kind, keeps_raw_numbers
 from fairhold.tables.limits import MAX_COLUMNS, MAX_NAME
-from fairhold.tables.spelling import column_key, counted, quoted
+from fairhold.tables.missing import likely_codes
+from fairhold.tables.spelling import REPEAT, column_key, counted, quoted, shortest
+
+_WEIGHT_NAME = re.compile(
+    r"(sampl(e|ing)|survey|design|person|household|hh|case|panel|raked|pop(ulation)?|p|f) ?"
+    r"(weights?|wg?t)|(fnl|final) ?wg?t|wgt|pwgtp|perwt\w*|wt(mec|int|fa|ss)\w*|_?llcpwt"
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +41,8 @@ class Source:
     membership: Membership
     notes: list[str]
     weights: Floats | None = None
+    draws: Floats | None = None
+    """A number between 0 and 1 that the rows of one person share, if rows are tied to persons."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -39,17 +54,18 @@ def examine(frame: pl.DataFrame, origin: str, settings: DataSettings) -> Source:
         raise InputError("Name the column to predict with --label.")
     if not settings.sensitive:
         raise InputError("Name the groups to be fair between with --sensitive.")
-    columns, notes = Columns(frame, origin), []
+    columns, notes = _read(frame, origin, settings), []
     label = columns[settings.label]
     labels = read_labels(label, settings.positive)
     if not (labelled := labels >= 0).any():
         raise label.error("has no values.")
     if not labelled.all():
         notes.append(f"Left out {counted(int((~labelled).sum()))} with no {label.name!r}.")
-        columns, labels = Columns(frame.filter(labelled), origin), labels[labelled]
+        columns, labels = _read(frame.filter(labelled), origin, settings), labels[labelled]
         label = columns[settings.label]
     classes = class_names(label, labels, settings.positive)
     notes += merged_negatives(label, settings.positive)
+    notes += undeclared_codes(columns, label.name, settings.positive, settings.sensitive)
 
     membership = read_membership(columns, settings.sensitive)
     rows = np.bincount(membership.of_row)
@@ -64,13 +80,39 @@ def examine(frame: pl.DataFrame, origin: str, settings: DataSettings) -> Source:
             )
 
     features = _features(columns, settings, notes)
+    draws, person, tied = tie_rows(columns, features, labels, membership, settings)
+    features = [(cells, kind) for cells, kind in features if cells is not person]
+    features, twins = without_twins(features, columns, membership, settings)
+    notes += [*tied, *twins, *_remarks(features, settings)]
+    if settings.schema:
+        schema = declared_schema(settings)
+        checked_labels(label, schema)
+        notes += compare_features(columns, schema)
     if leaks := leaking(features, labels):
         notes.append(
             f"{label.name!r} can be told almost perfectly from {quoted(leaks)} alone. "
             "If a column is not known at the time of prediction, leave it out with --drop."
         )
     weights = read_weights(columns[settings.weight]) if settings.weight else None
-    return Source(columns, features, labels, classes, membership, notes, weights)
+    return Source(columns, features, labels, classes, membership, notes, weights, draws)
+
+
+def _remarks(features: list[tuple[Cells, Kind]], settings: DataSettings) -> Iterator[str]:
+    """Notes on numbers that may not be quantities of the person."""
+    for cells, kind in features:
+        if kind != "number" or keeps_raw_numbers(settings, cells.name):
+            continue
+        if codes := likely_codes(cells.numbers()):
+            code = shortest(codes[0])
+            yield (
+                f"In {cells.name!r}, {code} looks like a code for a missing value. "
+                f"Declare it with --missing '{cells.name}={code}'."
+            )
+        if _WEIGHT_NAME.fullmatch(column_key(cells.name)) and not (cells.numbers() < 0).any():
+            yield (
+                f"{cells.name!r} looks like a survey weight, but it is a feature, and the gaps "
+                "are not weighted. Name it in --weight, or in --drop."
+            )
 
 
 def read_weights(cells: Cells) -> Floats:
@@ -90,9 +132,18 @@ def read_weights(cells: Cells) -> Floats:
 def candidate_columns(columns: Columns, settings: DataSettings) -> list[Cells]:
     """The columns that the settings neither drop nor give another use."""
     sensitive = [parse_spec(spec)[0] for spec in settings.sensitive]
-    others = (settings.label, settings.client_column, settings.weight, *sensitive, *settings.drop)
-    reserved = {columns.get(name) for name in others if name}
-    return [cells for cells in columns if cells not in reserved]
+    roles = (settings.label, settings.client_column, settings.weight, settings.person, *sensitive)
+    named = filter(None, (columns.get(name) for name in (*roles, *settings.drop) if name))
+    reserved = {cells.name.rstrip(REPEAT) for cells in named}
+    return [cells for cells in columns if cells.name.rstrip(REPEAT) not in reserved]
+
+
+def _read(frame: pl.DataFrame, origin: str, settings: DataSettings) -> Columns:
+    """The table without its missing values. A code for any column spares names and weights."""
+    groups = (parse_spec(spec)[0] for spec in settings.sensitive)
+    coded = (settings.label or "", *groups, *settings.categorical)
+    spared = filter(None, (settings.client_column, settings.person, settings.weight))
+    return Columns(frame, origin, settings.missing, coded, spared)
 
 
 def _features(

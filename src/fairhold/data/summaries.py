@@ -4,16 +4,19 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
+from msgspec.structs import replace
 
 from fairhold.arrays import Floats, Ints, ratio
 from fairhold.data.sites import Sites
 from fairhold.data.source import Source
+from fairhold.data.values import common_values
 from fairhold.schema.groups import Combination
 from fairhold.schema.summary import ColumnSummary, Summary
 from fairhold.settings import MIN_ROWS
 from fairhold.tables.cells import Cells
 from fairhold.tables.kinds import Kind, keeps_raw_numbers
 from fairhold.tables.limits import MAX_FEATURES, MAX_NAME
+from fairhold.tables.missing import likely_codes
 
 
 def summarise(sites: Sites, min_rows: int = MIN_ROWS) -> list[Summary]:
@@ -34,6 +37,11 @@ def summarise(sites: Sites, min_rows: int = MIN_ROWS) -> list[Summary]:
             for cells, kind in source.features
         ]
         label = source.columns[sites.settings.label or ""].name
+        values = (
+            common_values(source, client, sites.held_out[rows], sites.settings, min_rows)
+            if sites.own_rows
+            else None
+        )
         for index, combinations in enumerate(_combinations(source, client, clients)):
             own = [column[index] for column in columns]
             if sum(len(column.categories) for column in own) > MAX_FEATURES:
@@ -42,7 +50,10 @@ def summarise(sites: Sites, min_rows: int = MIN_ROWS) -> list[Summary]:
                     f"has {len(widest.categories):,} categories, and the limit for all columns "
                     f"together is {MAX_FEATURES:,}. Merge some, or leave it out with --drop."
                 )
-            summaries.append(Summary(int(sizes[index]), own, combinations, label, source.classes))
+            summary = Summary(int(sizes[index]), own, combinations, label, source.classes)
+            if values:
+                summary = replace(summary, client=sites.names[len(summaries)], values=values[index])
+            summaries.append(summary)
     return summaries
 
 
@@ -59,6 +70,13 @@ def _quantities(
 ) -> list[ColumnSummary]:
     values = cells.days() if kind == "date" else cells.numbers()
     present = sizes
+    held = {
+        code: np.bincount(owner[values == code], minlength=len(sizes)) >= min_rows
+        for code in (likely_codes(values) if kind == "number" else ())
+    }
+    # A code that no client may name cannot reach the schema, so it stays a number.
+    if codes := [code for code, enough in held.items() if enough[:-1].any()]:
+        values = np.where(np.isin(values, codes), np.nan, values)
     if (missing := np.isnan(values)).any():
         values, owner = values[~missing], owner[~missing]
         present = np.bincount(owner, minlength=len(sizes))
@@ -67,8 +85,15 @@ def _quantities(
     deviation = np.sqrt(ratio(np.bincount(owner, squares, len(sizes)), present))
     figures = zip(present[:-1].tolist(), *_rounded(mean[:-1], deviation[:-1]), strict=True)
     return [
-        ColumnSummary(cells.name, kind, rows, *(moments if rows >= min_rows else ()))
-        for rows, *moments in figures
+        ColumnSummary(
+            cells.name,
+            kind,
+            rows,
+            centre if rows >= min_rows else None,
+            spread if rows >= min_rows else None,
+            codes=tuple(code for code in codes if held[code][client]),
+        )
+        for client, (rows, centre, spread) in enumerate(figures)
     ]
 
 

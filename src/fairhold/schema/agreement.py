@@ -5,22 +5,23 @@ from collections.abc import Sequence
 from itertools import starmap
 from statistics import median
 
+import msgspec
 import numpy as np
 
-from fairhold.arrays import Floats
 from fairhold.errors import InputError
 from fairhold.schema.declared import declared_schema
-from fairhold.schema.definition import Category, Quantity, Schema, in_order
+from fairhold.schema.definition import CLIP, Category, Quantity, Schema, in_order
+from fairhold.schema.differences import compare_sites
 from fairhold.schema.groups import Combination, check_strata, combination_key
-from fairhold.schema.labels import rest
+from fairhold.schema.labels import label_key, rest
 from fairhold.schema.summary import Summary
-from fairhold.schema.vetting import Description, Vetted, Vetter
+from fairhold.schema.vetting import Description, Vetted, Vetter, unify_padding
 from fairhold.schema.votes import admit, capped, plurality, winsorised_mean
 from fairhold.settings import MIN_ROWS, DataSettings
 from fairhold.tables.kinds import keeps_raw_numbers
 from fairhold.tables.limits import MAX_COLUMNS, MAX_FEATURES, MAX_STRATA
-from fairhold.tables.selection import NO, YES, as_range, spellings
-from fairhold.tables.spelling import column_key, fold, natural, quoted
+from fairhold.tables.selection import as_range
+from fairhold.tables.spelling import column_key, fold, natural, quoted, shortest
 
 _OWN_COMBINATIONS = 96
 _OWN_CATEGORIES = 300
@@ -33,13 +34,15 @@ Remarks = defaultdict[str, list[str]]
 
 def agree(summaries: Sequence[Summary], settings: DataSettings, tolerate: int) -> Schema:
     """The schema that the summaries support, or the declared one. Their order does not matter."""
+    vetted = list(starmap(Vetter(settings.sensitive), enumerate(summaries)))
+    unify_padding(vetted, len(settings.sensitive))
+    differences = compare_sites(vetted, settings, tolerate)
     if settings.schema:
-        return declared_schema(settings)
+        return msgspec.structs.replace(declared_schema(settings), notes=tuple(differences))
     if not summaries:
         raise InputError("No client described its table, so no schema can be agreed.")
-    vetted = list(starmap(Vetter(settings.sensitive), enumerate(summaries)))
     remarks: Remarks = defaultdict(list)
-    quantities, coded = [], {}
+    quantities, coded, codes = [], {}, []
     for claims in _columns(vetted, tolerate, remarks):
         name = plurality(claim.column.name for claim in claims)
         kind = plurality(claim.column.kind for claim in claims)
@@ -52,9 +55,12 @@ def agree(summaries: Sequence[Summary], settings: DataSettings, tolerate: int) -
             quantities.append(Quantity(name, clip=_UNCLIPPED))
         elif quantity := _quantity(name, agreeing, len(vetted), tolerate, remarks):
             quantities.append(quantity)
+            codes += _missing_codes(quantity, agreeing, tolerate)
     room = MAX_FEATURES - 2 * len(quantities) - len(coded)
     categories = _categories(coded, tolerate, room, remarks)
-    notes = [f"{remark}: {quoted(names, 20)}." for remark, names in remarks.items()]
+    if codes:
+        remarks["Read as missing"] = codes
+    notes = differences + [f"{remark}: {quoted(names, 20)}." for remark, names in remarks.items()]
     if not quantities and not categories:
         raise InputError(" ".join(["No column is left to learn from.", *notes]))
     combinations, unconfirmed, overflow = _combinations(vetted, settings, tolerate)
@@ -76,6 +82,7 @@ def agree(summaries: Sequence[Summary], settings: DataSettings, tolerate: int) -
         overflow=overflow,
         quantities=tuple(quantities),
         categories=tuple(categories),
+        missing=(*settings.missing, *codes),
         notes=tuple(notes),
     )
 
@@ -118,8 +125,6 @@ def _quantity(
         return Quantity(name, 0.0, 1.0, _UNCLIPPED, indicator, missing_share, date)
     figures = sorted((each.present, each.mean, each.deviation) for each in columns)
     weights, means, deviations = np.array(figures, float).T
-    if _differ_in_scale(weights, means, deviations):
-        remarks["Ten times larger or smaller at some clients, so check the units"].append(name)
     centre = winsorised_mean(means, weights, f)
     squares = deviations**2 + (means - centre) ** 2
     varying = squares[squares > 0]
@@ -136,13 +141,14 @@ def _quantity(
     )
 
 
-def _differ_in_scale(rows: Floats, means: Floats, deviations: Floats) -> bool:
-    """Whether one client's mean and deviation are both ten times another's."""
-    # In a column that is mostly zeros, both can move that far with a few rows.
-    steady = (rows >= 30) & (deviations > 0) & (np.abs(means) > deviations / 2)
-    if not steady.any():
-        return False
-    return bool(min(np.ptp(np.log10(each[steady])) for each in (np.abs(means), deviations)) >= 1)
+def _missing_codes(quantity: Quantity, claims: Sequence[Description], f: int) -> list[str]:
+    """The codes that clients found. A liar gains nothing by one far from all real values."""
+    found = Counter(code for claim in claims for code in set(claim.column.codes))
+    return [
+        f"{quantity.name}={shortest(code)}"
+        for code in sorted(found)
+        if found[code] > f or abs(code - quantity.centre) > CLIP * quantity.scale
+    ]
 
 
 def _categories(
@@ -228,11 +234,13 @@ def _classes(vetted: Sequence[Vetted], positive: str | None, f: int) -> tuple[st
         return rest(positive), positive
     noes, yeses = ([name for each in vetted if (name := each.classes[y])] for y in (0, 1))
     if positive is None:
-        noes = [name for name in noes if fold(name) in NO]
-        yeses = [name for name in yeses if fold(name) in YES]
+        noes = [name for name in noes if label_key(name) == "0"]
+        yeses = [name for name in yeses if label_key(name) == "1"]
         return plurality(noes or ["0"]), plurality(yeses or ["1"])
-    yes = plurality([name for name in yeses if fold(name) in spellings(positive)] or [positive])
+    yes = plurality(
+        [name for name in yeses if label_key(name) == label_key(positive)] or [positive]
+    )
     noes = [name for name in noes if fold(name) != fold(yes)] or [rest(yes)]
-    key = plurality(map(fold, noes))
-    alike = [name for name in noes if fold(name) in spellings(key)]
+    key = plurality(map(label_key, noes))
+    alike = [name for name in noes if label_key(name) == key]
     return plurality(alike) if len(noes) - len(alike) <= f else rest(yes), yes

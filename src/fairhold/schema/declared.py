@@ -25,8 +25,10 @@ def read_schema(path: str | Path) -> Schema:
     decode = msgspec.toml.decode if path.suffix.lower() == ".toml" else msgspec.json.decode
     try:
         fields = decode(path.read_text("utf-8-sig"), type=dict[str, Any])
-        if fields.get("version", VERSION) != VERSION:
-            raise ValueError(f"It has version {fields['version']}, and fairhold reads {VERSION}")
+        if fields.get("version", VERSION) not in range(1, VERSION + 1):
+            raise ValueError(
+                f"It has version {fields['version']}, and fairhold reads up to {VERSION}"
+            )
         if "groups" in fields:
             groups = msgspec.convert(fields.pop("groups"), dict[str, list[str]])
             fields |= {"sensitive": list(groups), "combinations": _combinations(groups)}
@@ -58,6 +60,7 @@ def declared_schema(settings: DataSettings) -> Schema:
         schema,
         sensitive=settings.sensitive or schema.sensitive,
         intersections=schema.intersections or settings.intersections,
+        missing=tuple(dict.fromkeys([*schema.missing, *settings.missing])),
         notes=(),
     )
 

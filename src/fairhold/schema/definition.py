@@ -6,14 +6,17 @@ from typing import Annotated
 
 import msgspec
 import numpy as np
+import polars as pl
 from msgspec import Meta
 
 from fairhold.arrays import Floats
 from fairhold.objectives.strata import CLASSES, Attribute, Strata
 from fairhold.schema.groups import Combination, combination_key, parse_spec
+from fairhold.tables.cells import Columns
+from fairhold.tables.codes import Codes
 from fairhold.tables.spelling import fold, natural
 
-VERSION = 1
+VERSION = 2
 CLIP = 20.0
 
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -47,6 +50,11 @@ class Category(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=Tru
         """Each value's position, by its folded spelling."""
         return {fold(value): slot for slot, value in enumerate(self.values)}
 
+    @cached_property
+    def codes(self) -> Codes:
+        """Finds a value that has gained or lost padding."""
+        return Codes(self.slots)
+
 
 class Schema(msgspec.Struct, frozen=True, kw_only=True, dict=True, forbid_unknown_fields=True):
     """The features are the quantities, then their indicators, then each category's slots."""
@@ -67,7 +75,31 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True, dict=True, forbid_unknow
     """Whether a client named more groups than it may. Its rows in those count as in no group."""
     quantities: tuple[Quantity, ...] = ()
     categories: tuple[Category, ...] = ()
+    missing: tuple[str, ...] = ()
+    """The codes for a missing value, each as `[COL=]VALUE`."""
+    by_value: bool = False
+    """Whether a category that reads as a number goes by that number: $1,000 as 1000."""
     notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.version == 1:  # It named categories after they had been read as numbers.
+            msgspec.structs.force_setattr(self, "by_value", True)
+            msgspec.structs.force_setattr(self, "version", VERSION)
+
+    def read(self, frame: pl.DataFrame, origin: str = "the table") -> Columns:
+        """A table's columns, with the missing values blanked."""
+        groups = (parse_spec(spec)[0] for spec in self.sensitive)
+        coded = (self.label, *groups, *(each.name for each in self.categories))
+        return Columns(frame, origin, self.missing, coded)
+
+    def known_key(self, combination: Combination) -> tuple[str, ...]:
+        """The key in `combination_index` that a table's combination would have."""
+        return tuple(map(Codes.find, self._group_codes, combination_key(combination)))
+
+    @cached_property
+    def _group_codes(self) -> list[Codes]:
+        places = range(len(self.sensitive))
+        return [Codes(key[place] for key in self.combination_index) for place in places]
 
     @cached_property
     def columns(self) -> tuple[str, ...]:

@@ -7,31 +7,34 @@ import polars as pl
 from fairhold.arrays import Ints
 from fairhold.errors import InputError
 from fairhold.objectives.strata import stratum_of
-from fairhold.schema.definition import Schema, in_order
+from fairhold.schema.definition import Category, Schema, in_order
 from fairhold.schema.features import Features
 from fairhold.schema.groups import Membership, check_strata, combination_key, read_membership
-from fairhold.schema.labels import read_labels
-from fairhold.tables.cells import Columns
-from fairhold.tables.spelling import quoted
+from fairhold.schema.labels import label_key, read_labels, rest
+from fairhold.tables.cells import Cells, Columns
+from fairhold.tables.spelling import DASHES, quoted, shortest
 
 
 def encode_features(frame: pl.DataFrame, schema: Schema) -> Features:
     """The features of rows to predict. A column that is absent or holds no numbers is refused."""
-    return checked_features(Columns(frame), schema)
+    return checked_features(schema.read(frame), schema)
 
 
 def checked_features(columns: Columns, schema: Schema) -> Features:
     """The same from a table's columns."""
     columns.require(schema.columns)
     for quantity in schema.quantities:
-        columns[quantity.name].refuse_strays(date=quantity.date)
+        cells = columns[quantity.name]
+        cells.refuse_strays(date=quantity.date)
+        if quantity.date:
+            cells.refuse_unknown_century(quantity.centre + 3 * quantity.scale)
     return features_of(columns, schema)
 
 
 def encode_strata(frame: pl.DataFrame, schema: Schema) -> Ints:
     """Each row's stratum, or -1 where its label is missing. See `covering` for unseen groups."""
-    columns = Columns(frame)
-    labels = read_labels(columns[schema.label], schema.positive)
+    columns = schema.read(frame)
+    labels = checked_labels(columns[schema.label], schema)
     return strata_of(read_membership(columns, schema.sensitive), labels, schema, columns.origin)
 
 
@@ -43,8 +46,8 @@ def covering(frame: pl.DataFrame, schema: Schema) -> Schema:
         for place, group in zip(enumerate(combination_key(each)), each, strict=True)
     }
     combinations = set(schema.combinations)
-    for each in read_membership(Columns(frame), schema.sensitive).combinations:
-        combinations.add(tuple(map(spelt.get, enumerate(combination_key(each)), each)))
+    for each in read_membership(schema.read(frame), schema.sensitive).combinations:
+        combinations.add(tuple(map(spelt.get, enumerate(schema.known_key(each)), each)))
     check_strata(len(combinations), schema.sensitive)
     return msgspec.structs.replace(schema, combinations=in_order(combinations, schema.sensitive))
 
@@ -74,16 +77,40 @@ def features_of(columns: Columns, schema: Schema) -> Features:
         if (cells := columns.get(category.name)) is None:
             code[:] = offset + spare
         else:
-            slots = [offset + category.slots.get(key, spare) for key in cells.distinct.keys]
-            code[:] = cells.distinct.per_row(np.array(slots, np.int32))
+            code[:] = cells.distinct.per_row(offset + slots_of(cells, category, schema))
         offset += spare + 1
     return Features(np.ascontiguousarray(dense.T), np.ascontiguousarray(codes.T), schema.width)
+
+
+def slots_of(cells: Cells, category: Category, schema: Schema) -> Ints:
+    """Each spelling's place among the category's values, or the spare place after them."""
+    keys = list(map(category.codes.find, cells.distinct.keys))
+    if schema.by_value and cells.numerals and cells.numerals.likely:
+        for place, number in enumerate(cells.parsed.tolist()):
+            if abs(number) < 1e15 and shortest(number) in category.slots:
+                keys[place] = shortest(number)
+    return np.array([category.slots.get(key, len(category.values)) for key in keys], np.int32)
+
+
+def checked_labels(cells: Cells, schema: Schema) -> Ints:
+    """Each row's label. A table whose classes are not those of the schema is refused."""
+    labels = read_labels(cells, schema.positive)
+    no, yes = schema.classes
+    # Otherwise the classes are not values of the label, but names for them.
+    if schema.positive and label_key(yes) == label_key(schema.positive) and no != rest(yes):
+        held = {label_key(key) for key in cells.distinct.values.keys() - DASHES}
+        if held - {label_key(yes)} and label_key(no) not in held:
+            raise cells.error(
+                f"holds {quoted(cells.distinct.values.values())}, but the model's classes are "
+                f"{quoted(schema.classes)}. Code the label as in training."
+            )
+    return labels
 
 
 def strata_of(membership: Membership, labels: Ints, schema: Schema, origin: str) -> Ints:
     index = schema.combination_index
     otherwise = index.get(("",) * len(schema.sensitive), -1) if schema.overflow else -1
-    places = [index.get(combination_key(each), otherwise) for each in membership.combinations]
+    places = [index.get(schema.known_key(each), otherwise) for each in membership.combinations]
     combination = np.array(places, np.int32).take(membership.of_row)
     if (unknown := (combination < 0) & (labels >= 0)).any():
         groups = membership.combinations[membership.of_row[unknown.argmax()]]

@@ -1,11 +1,14 @@
 """The outcome, as 0 and 1."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from fairhold.arrays import Ints
 from fairhold.tables.cells import Cells
-from fairhold.tables.selection import NO, YES, as_range, nothing_selected, select, spellings
-from fairhold.tables.spelling import DASHES, quoted
+from fairhold.tables.codes import unpadded
+from fairhold.tables.selection import NO, YES, as_range, matching, nothing_selected, select
+from fairhold.tables.spelling import DASHES, fold, quoted
 
 
 def read_labels(cells: Cells, positive: str | None) -> Ints:
@@ -15,17 +18,33 @@ def read_labels(cells: Cells, positive: str | None) -> Ints:
     distinct = cells.distinct
     blank = {""} if positive in ("+", "-") else {"", *DASHES}
     values = {key: text for key, text in distinct.values.items() if key not in blank}
-    if positive is None and (not values.keys() <= YES | NO or {"0", "-1"} <= values.keys()):
+    bare = set(map(unpadded, values))
+    if positive is None and (not bare <= YES | NO or {"0", "-1"} <= bare):
         raise cells.error(
             f"holds {quoted(values.values())}. Say which value is the positive outcome with "
-            "--positive, or give a range such as 1..4."
+            "--positive, or give a range such as 1..4. Declare any code for none with --missing."
         )
-    wanted = YES if positive is None else spellings(positive)
+    wanted = _positives(values, positive)
     # One site may hold a single class. Several values, none of them positive, are a slip.
-    if positive is not None and len(values) > 1 and wanted.isdisjoint(values):
+    if positive is not None and len(values) > 1 and not wanted:
         raise nothing_selected(cells, positive)
     labels = [-1 if key in blank else key in wanted for key in distinct.keys]
     return distinct.per_row(np.array(labels, np.int8))
+
+
+def label_key(value: str) -> str:
+    """What every spelling of a class has in common: Y is also yes, true and 1."""
+    key = unpadded(fold(value))
+    return "1" if key in YES else "0" if key in NO else key
+
+
+def _positives(keys: Collection[str], positive: str | None) -> set[str]:
+    """T and F are true and false only in a label that holds nothing but yes and no."""
+    wanted = label_key(positive or "1")
+    classes = {key: label_key(key) for key in keys}
+    if {*classes.values()} <= {"0", "1"} and not {"0", "-1"} <= classes.keys():
+        return {key for key in keys if classes[key] == wanted}
+    return matching(positive or "1", keys)
 
 
 def rest(selection: str) -> str:
@@ -42,7 +61,7 @@ def class_names(cells: Cells, labels: Ints, positive: str | None) -> tuple[str |
     side[distinct.codes] = labels
     side_of = dict(zip(distinct.keys, side.tolist(), strict=True))
     no, yes = ([t for key, t in distinct.values.items() if side_of[key] == y] for y in (0, 1))
-    if positive is not None and len(no) > 1 and not {*distinct.values} <= YES | NO:
+    if positive is not None and len(set(map(label_key, no))) > 1:
         no = [rest(yes[0] if yes else positive)]
     return next(iter(no), None), next(iter(yes), None)
 
@@ -52,7 +71,11 @@ def merged_negatives(cells: Cells, positive: str | None) -> list[str]:
     if positive is None or as_range(positive):
         return []
     values = cells.distinct.values
-    others = [key for key in values if key not in spellings(positive) and key not in DASHES]
-    if len(others) < 2 or {*values} <= YES | NO:
+    positives = _positives(values.keys() - DASHES, positive)
+    others = [key for key in values if key not in positives | DASHES]
+    if len(set(map(label_key, others))) < 2:
         return []
-    return [f"In {cells.name!r}, {quoted(map(values.__getitem__, others))} all count as negative."]
+    return [
+        f"In {cells.name!r}, {quoted(map(values.__getitem__, others))} all count as negative. "
+        "If one means that the outcome is not known, declare it with --missing."
+    ]

@@ -5,6 +5,9 @@ import msgspec
 from fairhold.schema.groups import Combination
 from fairhold.tables.kinds import Kind
 
+MAX_VALUES = 32
+"""How many values of the label, or of a sensitive column, a summary names."""
+
 
 class ColumnSummary(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """One feature column, on a client's training rows."""
@@ -18,6 +21,8 @@ class ColumnSummary(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """Both are withheld where they would rest on too few rows, and rounded otherwise."""
     categories: dict[str, int] = {}
     """The rows of each category that is common enough to name."""
+    codes: tuple[float, ...] = ()
+    """Numbers such as 9999 that seem to stand for a missing value, and were counted as such."""
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -31,3 +36,7 @@ class Summary(msgspec.Struct, frozen=True):
     label: str
     classes: tuple[str | None, str | None]
     """Its names for the negative and the positive class, where it has them."""
+    client: str = ""
+    """Its name. A client that was dealt its rows at random has none, and is not compared."""
+    values: list[dict[str, float]] = []
+    """For the label and then each SPEC, the column's common values and their rough shares."""

@@ -1,5 +1,6 @@
 """Cut a summary from an untrusted client down to what an honest one could have sent."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -9,8 +10,10 @@ import msgspec
 
 from fairhold.schema.groups import Combination, combination_key, parse_spec
 from fairhold.schema.labels import rest
-from fairhold.schema.summary import ColumnSummary, Summary
+from fairhold.schema.summary import MAX_VALUES, ColumnSummary, Summary
+from fairhold.tables.codes import padded_at_some
 from fairhold.tables.limits import MAX_COLUMNS, MAX_FEATURES, MAX_NAME, MAX_STRATA
+from fairhold.tables.missing import is_code
 from fairhold.tables.spelling import MISSING, column_key, fold
 
 _MAX_ROWS = 10**12
@@ -35,6 +38,9 @@ class Vetted:
     combinations: dict[tuple[str, ...], Combination]
     label: str
     classes: tuple[str | None, ...]
+    client: str
+    rows: int
+    values: list[dict[str, float]]
 
 
 class Vetter:
@@ -63,6 +69,16 @@ class Vetter:
             {combination_key(each): each for each in combinations},
             summary.label[:MAX_NAME],
             classes,
+            summary.client[:MAX_NAME],
+            min(summary.rows, _MAX_ROWS),
+            [
+                {
+                    n: share
+                    for n, share in islice(each.items(), MAX_VALUES)
+                    if 0 < share <= 1 and self._key(n)
+                }
+                for each in summary.values[: 1 + len(self._sides)]
+            ],
         )
 
     def _categories(
@@ -85,6 +101,27 @@ class Vetter:
         )
 
 
+def unify_padding(vetted: Sequence[Vetted], specs: int) -> None:
+    """Name a category or a group one way, where it is 01 at one client and 1 at another."""
+    held = defaultdict(list)
+    for summary in vetted:
+        for name, claim in summary.columns.items():
+            if claim.categories:
+                held[name].append(claim.categories)
+    for claims in held.values():
+        bare = padded_at_some(claims)
+        for categories in claims:
+            for key in categories.keys() & bare:
+                categories[bare[key]] = bare[key], categories.pop(key)[1]
+    for place in range(specs):
+        bare = padded_at_some({key[place] for key in each.combinations} for each in vetted)
+        for combinations in (each.combinations for each in vetted if bare):
+            for keys in list(combinations):
+                groups = list(combinations.pop(keys))
+                groups[place] = bare.get(keys[place], groups[place])
+                combinations[combination_key(tuple(groups))] = tuple(groups)
+
+
 def _key(name: str) -> str:
     """The folded name, which is empty if no table could hold it."""
     return "" if len(name) > MAX_NAME or (key := fold(name)) in MISSING else key
@@ -92,6 +129,8 @@ def _key(name: str) -> str:
 
 def _possible(column: ColumnSummary, rows: int) -> ColumnSummary:
     mean, deviation = column.mean, column.deviation
+    if column.codes:
+        column = msgspec.structs.replace(column, codes=tuple(filter(is_code, column.codes[:8])))
     if not 0 <= column.present <= rows:
         return ColumnSummary(column.name, column.kind, rows)
     if mean is None or deviation is None:

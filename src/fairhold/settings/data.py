@@ -29,9 +29,17 @@ class DataSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     )
     drop: Annotated[tuple[str, ...], described("A column that is not a feature.")] = ()
     categorical: Annotated[tuple[str, ...], described("A column of codes, not quantities.")] = ()
+    missing: Annotated[
+        tuple[str, ...], described("A code for a missing value, as VALUE or COL=VALUE.")
+    ] = ()
+    person: Annotated[
+        str | None, described("The column that names each row's person, for the hold-out.")
+    ] = None
     weight: Annotated[str | None, described("The column that holds each row's weight.")] = None
     schema: Annotated[str | None, described("A declared schema, in place of an agreed one.")] = None
-    encoding: Annotated[str, described("The tables' text encoding, such as cp1252.")] = "utf-8"
+    encoding: Annotated[
+        str, described("The encoding of tables that are not Unicode or cp1252.")
+    ] = "utf-8"
     client_column: Annotated[str | None, described("The column that names each row's client.")] = (
         None
     )

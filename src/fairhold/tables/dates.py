@@ -29,6 +29,11 @@ def looks_like_date(text: str) -> bool:
     return _DATE.match(text) is not None
 
 
+def lacks_century(text: str) -> bool:
+    """Whether the text starts with a date whose year has two digits."""
+    return (date := _DATE.match(text)) is not None and not re.search(r"\d{4}", date[0])
+
+
 def parse_days(texts: Sequence[str]) -> Floats:
     """Days since 1970, or NaN. A time of day is ignored, and all texts share one order."""
     dates = pl.Series(texts, dtype=pl.String).str.extract(f"(?i)^({_DATE.pattern})")

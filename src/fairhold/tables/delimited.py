@@ -1,93 +1,66 @@
 """Split delimited text into a grid of cells."""
 
+import codecs
 import csv
 import io
-import re
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 
+import numpy as np
 import polars as pl
 
+from fairhold.arrays import Ints
 from fairhold.tables.limits import MAX_FILE_COLUMNS
 
-_SEPARATORS = "\t;|,"
-"""A tie goes to the earlier one: commas also turn up inside numbers and names."""
-_BLANK_LINES = re.compile(r"\n(?: *\n)+")
-_SAMPLE = 1_000_000
-_SAMPLE_ROWS = 200
+_SEPARATORS = [",", "\t", ";", "|", " "]
+_SAMPLE = 20_000
+_BATCH = 500
+"""Rows that are Python objects at one time."""
 
 
 def read_delimited(content: bytes, encoding: str) -> tuple[pl.DataFrame, str]:
     """Every cell as text, titles and header included, and the separator between them."""
+    import clevercsv
+
     text = _decode(content, encoding)
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    widths = {separator: _widths(text[:_SAMPLE], separator) for separator in _SEPARATORS}
-    separator = max(widths, key=lambda each: _regularity(widths[each]))
-    width = max(widths[separator], default=1)
-    if width > MAX_FILE_COLUMNS:
-        raise ValueError(f"It has {width:,} columns, and the limit is {MAX_FILE_COLUMNS:,}")
-    if width > 1:
-        # Polars would read a blank line as a row of empty cells. In a lone column it is one.
-        text = _BLANK_LINES.sub("\n", text)
-    # Polars is fast, but takes only strict CSV: no 5'10", and no space beside a quoted cell.
-    if f'{separator} "' not in text:
-        with suppress(pl.exceptions.PolarsError):
-            grid = pl.read_csv(
-                text.encode(),
-                has_header=False,
-                separator=separator,
-                schema=_columns(width),
-                missing_columns="insert",
-            )
-            return grid, separator
-    return _read_leniently(text, separator), separator
+    lines = io.StringIO(text, newline=None)
+    sample = "".join(lines.readlines(_SAMPLE))
+    lines.seek(0)
+    dialect = clevercsv.Sniffer().sniff(sample, _SEPARATORS) if sample.strip() else None
+    separator = (dialect and dialect.delimiter) or ","
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    cells = [pl.Series([], dtype=pl.String)]
+    lengths: list[int] = []
+    while batch := list(islice(rows, _BATCH)):
+        cells.append(pl.Series(list(chain.from_iterable(batch)), dtype=pl.String))
+        lengths += map(len, batch)
+    flat = pl.concat(cells, rechunk=True).replace("", None)
+    # A cell that swallowed the next row shows an open quote, not a line break in a text.
+    if text.count('"') % 2 and len(broken := flat.filter(flat.str.contains("\n"))):
+        raise ValueError(f"The quote before {broken[0].splitlines()[0][:60]!r} is never closed")
+    return _grid(flat, np.array(lengths, np.int64)), separator
 
 
 def _decode(content: bytes, encoding: str) -> str:
-    try:
-        return content.decode(encoding).removeprefix("\ufeff").replace("\0", "")
-    except LookupError:
-        raise ValueError(f"There is no text encoding {encoding!r}") from None
-    except UnicodeError:
-        raise ValueError(
-            f"It is not {encoding} text. Name its encoding with --encoding: usually cp1252 for a "
-            "CSV file from Windows, and utf-16 for Excel's Unicode text"
-        ) from None
+    """Unicode shows itself, so `encoding` is that of the files that are not Unicode."""
+    from charset_normalizer import from_bytes
+
+    other = "cp1252" if codecs.lookup(encoding).name == "utf-8" else encoding
+    match = from_bytes(
+        content, cp_isolation=["utf_8", "utf_16", other], threshold=1, preemptive_behaviour=False
+    ).best()
+    if match is None:
+        raise ValueError(f"It is neither Unicode nor {other}. Name its encoding with --encoding")
+    return str(match).removeprefix("\ufeff").replace("\0", "")
 
 
-def _columns(width: int) -> dict[str, type[pl.String]]:
-    return {f"column {index + 1}": pl.String for index in range(width)}
-
-
-def _rows(text: str, separator: str) -> Iterator[list[str]]:
-    return filter(None, csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True))
-
-
-def _widths(text: str, separator: str) -> list[int]:
-    try:
-        return [len(row) for row in islice(_rows(text, separator), _SAMPLE_ROWS)]
-    except csv.Error:
-        return []
-
-
-def _regularity(widths: list[int]) -> int:
-    """How many rows split into the same number of cells."""
-    return max(Counter(width for width in widths if width > 1).values(), default=0)
-
-
-def _read_leniently(text: str, separator: str) -> pl.DataFrame:
-    try:
-        rows = list(_rows(text, separator))
-    except csv.Error:
-        raise ValueError("A quote is opened and never closed") from None
-    width = max(map(len, rows), default=1)
-    for row in rows:
-        # A cell that swallowed the next row shows an open quote, not a line break in a text.
-        for first, *lines in (cell.split("\n") for cell in row if "\n" in cell):
-            if len(row) < width or any(line.count(separator) >= width - 1 for line in lines):
-                raise ValueError(f"The quote before {first[:60]!r} is never closed")
-    cells = [[cell or None for cell in row] + [None] * (width - len(row)) for row in rows]
-    return pl.DataFrame(cells, _columns(width), orient="row")
+def _grid(cells: pl.Series, lengths: Ints) -> pl.DataFrame:
+    """Rows of unequal length, side by side. A blank line is a row only in a lone column."""
+    width = lengths.max(initial=1)
+    if width > MAX_FILE_COLUMNS:
+        raise ValueError(f"It has {width:,} columns, and the limit is {MAX_FILE_COLUMNS:,}")
+    cells, starts = cells.extend_constant(None, 1), lengths.cumsum() - lengths
+    if width > 1:
+        kept = lengths > cells.is_null().to_numpy()[starts]
+        starts, lengths = starts[kept], lengths[kept]
+    places = (np.where(j < lengths, starts + j, len(cells) - 1) for j in range(width))
+    return pl.DataFrame({f"column {j + 1}": cells.gather(each) for j, each in enumerate(places)})

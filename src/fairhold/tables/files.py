@@ -1,6 +1,7 @@
 """Read a table as people save it."""
 
 import bz2
+import csv
 import gzip
 import io
 import lzma
@@ -11,18 +12,35 @@ from pathlib import Path, PurePath
 import polars as pl
 
 from fairhold.errors import InputError, unknown
+from fairhold.tables.cells import Columns
 from fairhold.tables.delimited import read_delimited
 from fairhold.tables.grid import table_in
-from fairhold.tables.numerals import with_numbers
 from fairhold.tables.workbook import read_sheet
 
 _DECOMPRESS = {".gz": gzip.decompress, ".bz2": bz2.decompress, ".xz": lzma.decompress}
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_DAMAGED = (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_STATISTICAL = {
+    ".dta": "read_dta",
+    ".sav": "read_sav",
+    ".zsav": "read_sav",
+    ".sas7bdat": "read_sas7bdat",
+    ".xpt": "read_xport",
+    ".ssp": "read_xport",
+}
+_DAMAGED = (
+    csv.Error,
+    LookupError,
+    OSError,
+    EOFError,
+    ValueError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+)
 
 
 def read_table(path: str | Path, encoding: str = "utf-8") -> pl.DataFrame:
-    """Read delimited text, Parquet, a workbook or a SAS transport file, compressed or not."""
+    """Read a file, compressed or not. The cells of a text file or a workbook stay text."""
     path = Path(path)
     if not path.exists() and path.parent.is_dir():
         siblings = (str(each) for each in sorted(path.parent.iterdir()) if each.is_file())
@@ -31,14 +49,21 @@ def read_table(path: str | Path, encoding: str = "utf-8") -> pl.DataFrame:
         suffix, content = _unpack(path)
         if suffix in (".parquet", ".pq"):
             frame = pl.read_parquet(content).drop("^__index_level_\\d+__$")
-        elif suffix in (".ssp", ".xpt"):
-            frame = _read_sas(content, encoding)
+        elif suffix in _STATISTICAL:
+            frame = _read_statistical(content, _STATISTICAL[suffix], encoding)
         elif suffix in _WORKBOOKS:
-            frame = with_numbers(table_in(read_sheet(content)), "\t")
+            frame = table_in(read_sheet(content))
+            Columns(frame, path.name).refuse_doubtful_numbers(",")
         else:
             grid, separator = read_delimited(content, encoding)
             del content
-            frame = with_numbers(table_in(grid), separator)
+            frame = table_in(grid)
+            # Where commas part the cells, a point is a decimal point.
+            if separator != ",":
+                marks = ".," if separator == ";" else ","
+                Columns(frame, path.name).refuse_doubtful_numbers(marks)
+    except InputError:
+        raise
     except (*_DAMAGED, pl.exceptions.PolarsError) as error:
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise InputError(f"{path} cannot be read. {reason.rstrip('.')}.") from None
@@ -68,13 +93,13 @@ def _unpack(path: Path) -> tuple[str, bytes]:
             raise ValueError(f"Unpack it first: {error}") from None
 
 
-def _read_sas(content: bytes, encoding: str) -> pl.DataFrame:
+def _read_statistical(content: bytes, reader: str, encoding: str) -> pl.DataFrame:
+    """The codes of a Stata, SPSS or SAS file. What it marks as missing is null."""
+    import pyreadstat
+
+    named = None if encoding == "utf-8" else encoding
     try:
-        import pandas
-    except ImportError:
-        raise ValueError("A SAS transport file needs pandas: pip install pandas") from None
-    table = pandas.read_sas(io.BytesIO(content), format="xport", encoding=encoding)
-    frame = pl.DataFrame({name: values.to_numpy() for name, values in table.items()})
-    # pandas reads the format's zero as 5e-79.
-    floats = pl.col(pl.Float64)
-    return frame.with_columns((floats * (floats.abs() > 1e-78)).fill_nan(None))
+        read = getattr(pyreadstat, reader)
+        return pl.DataFrame(read(io.BytesIO(content), encoding=named, output_format="polars")[0])
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
+        raise ValueError(str(error)) from None

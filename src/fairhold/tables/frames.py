@@ -42,6 +42,9 @@ def _series(column: Any) -> pl.Series:
         return pl.Series(pl.from_pandas(column))
     if hasattr(column, "factorize") and column.dtype.kind not in "iuf":
         return _from_pandas(column)
+    if np.ma.isMaskedArray(column):
+        hidden = np.flatnonzero(np.ma.getmaskarray(column))
+        return _series(np.array(column.data)).scatter(hidden, None)
     values = np.asarray(column)
     if values.dtype.kind in "iufbMm":
         return pl.Series(values)

@@ -5,12 +5,13 @@ from collections import Counter
 
 import polars as pl
 
-from fairhold.tables.spelling import as_number, column_key, quoted
+from fairhold.tables.spelling import NO_NUMBER, REPEAT, as_number, fold, quoted
 
 _HEAD = 50
 _TAIL = 10
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|summe|gesamt", re.IGNORECASE)
 _UNIT = re.compile(r"[-=–—]+|\[\D+\]|\(\D+\)")
+_WORD = re.compile(r"[^\W\d_]{2}")
 _REMARK = re.compile(
     r"[#*`]|--|==|\x1a|\(?\d+ (rows?|records?)"
     r"|(source|notes?|total|generated|exported|printed|end of)\b",
@@ -33,14 +34,18 @@ def table_in(grid: pl.DataFrame) -> pl.DataFrame:
     if len(header) > 1 and used[-1] > first and _holds_units(grid.row(first)):
         first += 1
     used = used.filter(used >= first)
+    if more := _further_headers(grid[used.head(_HEAD)], grid):
+        first, used = used[more], used[more:]
     used = used.head(len(used) - _footer_rows(grid, used))
     if used.is_empty():
         raise ValueError("It has a header but no rows")
     body = grid[first : used[-1] + 1]
-    names = {}
+    names: dict[str, str] = {}
+    repeats: Counter[str] = Counter()
     for place, (series, name) in enumerate(zip(body, header, strict=True)):
         if name := " ".join((name or "").split()):
-            names[series.name] = name
+            repeats[name] += 1
+            names[series.name] = name + REPEAT * (repeats[name] - 1)
         elif series.null_count() < len(series):
             if place and all(each is None for each in header[place:]) and series.has_nulls():
                 row = series.is_not_null().arg_max() or 0
@@ -73,6 +78,34 @@ def _rows_in_use(grid: pl.DataFrame) -> pl.Series:
 
 def _holds_units(row: Row) -> bool:
     return bool(cells := _filled(row)) and all(map(_UNIT.fullmatch, cells))
+
+
+def _further_headers(head: pl.DataFrame, grid: pl.DataFrame) -> int:
+    """How many of the first rows describe the columns, as a survey's questions do.
+
+    Each cell of such a row is a phrase that its column never repeats, and several of them stand
+    above numbers, or above a few answers that do repeat.
+    """
+    count = 0
+    for row in head.rows()[: min(3, head.height // 6)]:
+        cells = {place: cell for place, cell in enumerate(row) if cell and cell.strip()}
+        if not all(
+            _WORD.search(cell)
+            and fold(cell) not in NO_NUMBER
+            and (grid.to_series(place) == cell).sum() <= 2
+            and (head.to_series(place) == cell).sum() == 1
+            for place, cell in cells.items()
+        ):
+            break
+        below = [head.to_series(place)[3:].drop_nulls() for place in cells]
+        numbers = sum(
+            len(each) > 0 and not each.str.contains(_WORD.pattern).any() for each in below
+        )
+        answers = sum(0 < 4 * each.n_unique() <= len(each) for each in below)
+        if 2 * len(cells) <= head.width or 2 * numbers + answers < 3:
+            break
+        count += 1
+    return count
 
 
 def _filled(row: Row) -> list[str]:
@@ -114,8 +147,3 @@ def _check_header(names: list[str]) -> None:
     # Columns may be numbered, or named after years.
     if 3 * len(numbers) > len(names) and (len(numbers) < 2 or numbers != sorted(set(numbers))):
         raise ValueError(f"Its first row, {quoted(names)}, is data. Add a row of column names")
-    spellings: dict[str, str] = {}
-    for name in names:
-        if column_key(name) in spellings:
-            raise ValueError(f"Two columns are named {name!r}. Rename one of them")
-        spellings[column_key(name)] = name

@@ -4,6 +4,7 @@ import re
 from typing import Literal
 
 import numpy as np
+import polars as pl
 
 from fairhold.settings import DataSettings
 from fairhold.tables.cells import Cells
@@ -35,7 +36,7 @@ def named_as_identifier(name: str) -> bool:
 def infer_kind(cells: Cells, *, raw_numbers: bool) -> Kind | Unusable:
     """Decide from one table's values. Numbers mixed with other text are refused as ambiguous."""
     series = cells.series
-    if cells.numeric and raw_numbers:
+    if raw_numbers and cells.numeric:
         return "number"
     if series.null_count() == len(series):
         return "empty"
@@ -43,14 +44,25 @@ def infer_kind(cells: Cells, *, raw_numbers: bool) -> Kind | Unusable:
         return "an identifier or free text"
     if cells.dates is not None:
         return "date"
+    if cells.numerals and (cells.numerals.lists_choices or _padding_matters(cells)):
+        return "category"
     if cells.numeric:
         return "an identifier or free text" if _is_serial(cells) else "number"
     return _kind_of_text(cells)
 
 
+def _padding_matters(cells: Cells) -> bool:
+    """Whether the column holds both 042 and 0042, which only codes do."""
+    whole = cells.numerals.plain if cells.numerals else None
+    if whole is None or not whole.dtype.is_integer():
+        return False
+    texts = cells.series.cast(pl.String).filter(whole.is_not_null())
+    return texts.str.contains(r"^0\d").any() and texts.n_unique() > whole.drop_nulls().n_unique()
+
+
 def _is_serial(cells: Cells) -> bool:
     """Whether the column numbers its rows: whole, never repeated, and with few gaps."""
-    series = cells.series
+    series = cells.quantities
     if not series.dtype.is_integer() or len(series) < _FEW_VALUES or series.has_nulls():
         return False
     head = series.head(_SAMPLE).to_list()
@@ -60,7 +72,7 @@ def _is_serial(cells: Cells) -> bool:
 
 
 def _kind_of_text(cells: Cells) -> Kind | Unusable:
-    if _is_prose(cells):
+    if not (cells.numerals and cells.numerals.likely) and _is_prose(cells):
         return "an identifier or free text"
     distinct = cells.distinct
     rows = distinct.counts[np.array(distinct.keys, object) != ""].sum()
@@ -75,6 +87,7 @@ def _kind_of_text(cells: Cells) -> Kind | Unusable:
     dates = np.array([looks_like_date(text) for text in distinct.texts])
     if 2 * distinct.counts[dates].sum() > rows:
         cells.refuse_strays(date=True, advice=_ADVICE)
+        cells.refuse_unknown_century()
         return "date"
     many = len(set(distinct.keys)) > max(_FEW_VALUES, rows // 2)
     return "an identifier or free text" if many else "category"

@@ -1,30 +1,19 @@
 """A value or a range that picks rows, as in `--positive 1..4` and `--sensitive race=White`."""
 
-import math
-from collections.abc import Set
+from collections.abc import Collection, Set
 
 import numpy as np
 
 from fairhold.arrays import Ints
 from fairhold.errors import InputError, unknown
 from fairhold.tables.cells import Cells
-from fairhold.tables.spelling import as_number, fold
+from fairhold.tables.codes import unpadded
+from fairhold.tables.spelling import as_range as as_range
+from fairhold.tables.spelling import fold
 
 YES = frozenset({"1", "true", "yes", "y", "t"})
 NO = frozenset({"0", "-1", "false", "no", "n", "f"})
-_SYNONYMS = ({"1", "true", "yes"}, {"0", "false", "no"})
-
-
-def as_range(selection: str) -> tuple[float, float] | None:
-    """The ends of `30..60`, `..24` or `65..`, both included. Other text is a single value."""
-    low, dots, high = (part.strip() for part in selection.partition(".."))
-    start = as_number(low) if low else -math.inf
-    end = as_number(high) if high else math.inf
-    if not dots or not (low or high) or start is None or end is None:
-        return None
-    if start > end:
-        raise InputError(f"The range {selection!r} is empty. Write the lower end first.")
-    return start, end
+_SYNONYMS = ({"1", "true", "yes", "y"}, {"0", "false", "no", "n"})
 
 
 def select(cells: Cells, selection: str) -> Ints:
@@ -34,10 +23,19 @@ def select(cells: Cells, selection: str) -> Ints:
         numbers = cells.numbers()
         inside = (ends[0] <= numbers) & (numbers <= ends[1])
         return inside.astype(np.int8) - np.isnan(numbers)
-    wanted, distinct = spellings(selection), cells.distinct
+    distinct = cells.distinct
+    wanted = matching(selection, distinct.values)
     return distinct.per_row(
         np.array([key in wanted if key else -1 for key in distinct.keys], np.int8)
     )
+
+
+def matching(selection: str, keys: Collection[str]) -> set[str]:
+    """Which of a column's keys mean the value. Padding counts only if one is spelt just so."""
+    wanted = spellings(selection)
+    if fold(selection) in keys:
+        return {key for key in keys if key in wanted}
+    return {key for key in keys if unpadded(key) in wanted or key == unpadded(fold(selection))}
 
 
 def spellings(value: str) -> Set[str]:

@@ -1,9 +1,12 @@
 """When two pieces of text are the same value, and when they are no value at all."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable
 from itertools import islice
+
+from fairhold.errors import InputError
 
 MISSING = frozenset({"", "?", ".", "na", "n/a", "n.a", "#n/a", "<na>", "nan", "null", "\\n"})
 DASHES = frozenset({"-", "--", "–", "—"})
@@ -15,6 +18,10 @@ NO_NUMBER = (
 )
 """Among numbers these are missing too. Among categories, "None" and "-" may well be answers."""
 
+REPEAT = " "
+"""Added to a column's name each time that a file repeats it."""
+
+_WHOLE = re.compile(r"-?\d+", re.ASCII)
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE](-\d{1,3}|\+?\d{1,2}))?", re.ASCII)
 
 
@@ -23,14 +30,28 @@ def as_number(text: str) -> float | None:
     return float(text) if _NUMBER.fullmatch(text) else None
 
 
+def as_range(selection: str) -> tuple[float, float] | None:
+    """The ends of `30..60`, `..24` or `65..`, both included. Other text is a single value."""
+    low, dots, high = (part.strip() for part in selection.partition(".."))
+    start = as_number(low) if low else -math.inf
+    end = as_number(high) if high else math.inf
+    if not dots or not (low or high) or start is None or end is None:
+        return None
+    if start > end:
+        raise InputError(f"The range {selection!r} is empty. Write the lower end first.")
+    return start, end
+
+
+def shortest(number: float) -> str:
+    """A number as text, with no point if it is whole."""
+    number = float(number)
+    return str(int(number)) if number.is_integer() and abs(number) < 1e15 else repr(number)
+
+
 def tidy(text: str) -> str:
-    """The text without stray spaces, and a number in its shortest form: " 1.0" is "1"."""
+    """The text without stray spaces, or the .0 that programs add to whole numbers."""
     text = " ".join(text.split())
-    number = as_number(text)
-    # Longer codes would lose digits as floats.
-    if number is None or abs(number) >= 1e15:
-        return text
-    return str(int(number)) if number.is_integer() else repr(number)
+    return text[:-2] if text.endswith(".0") and _WHOLE.fullmatch(text[:-2]) else text
 
 
 def fold(text: str) -> str:
