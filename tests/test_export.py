@@ -35,7 +35,8 @@ def untrained(name, quantities=(), categories=(), module=None):
         categories=categories,
     )
     model = build_model(name, schema, module=module)
-    return TrainedModel(schema, name, model, np.random.default_rng(3).normal(0, 0.3, model.size))
+    parameters = np.random.default_rng(3).normal(0, 0.3, model.size)
+    return TrainedModel(schema, name, model, parameters, (0.8, -0.3))
 
 
 def assert_same_predictions(trained, frame):
@@ -47,17 +48,18 @@ def assert_same_predictions(trained, frame):
         column = column.cast(pl.String).fill_null("") if is_text else column.cast(pl.Float64)
         feed[each.name] = column.to_numpy()
     session = onnxruntime.InferenceSession(graph.SerializeToString())
-    prediction, score = session.run(["prediction", "score"], feed)
+    prediction, score, probability = session.run(["prediction", "score", "probability"], feed)
+    np.testing.assert_allclose(probability, trained.probability(frame), atol=1e-12, rtol=0)
     np.testing.assert_allclose(score, trained.scores(frame), atol=1e-12, rtol=0)
     assert prediction.tolist() == trained.predict(frame).tolist()
     return prediction
 
 
-@pytest.mark.parametrize("name", ["logistic", "mlp"])
+@pytest.mark.parametrize("name", ["additive", "logistic", "mlp"])
 @pytest.mark.parametrize("parts", [(QUANTITIES, CATEGORIES), (QUANTITIES, ()), ((), CATEGORIES)])
 def test_missing_extreme_unseen_and_misspelt_values_give_our_predictions(name, parts):
     choices = {
-        "age": [17.5, 40.0, 90.0, None, np.nan, np.inf, -np.inf, 1e60, -1e200],
+        "age": [0.0, 17.5, 40.0, 90.0, None, np.nan, np.inf, -np.inf, 1e60, -1e200],
         "blood pressure": [1e9 + 0.3, 1e9 + 0.75, 0.0, None],
         "city": [
             *CATEGORIES[0].values,
@@ -106,7 +108,7 @@ def test_a_torch_module_is_refused():
         to_onnx(untrained("torch", QUANTITIES, module=torch.nn.Linear(3, 1)))
 
 
-@pytest.mark.parametrize("name", ["logistic", "mlp"])
+@pytest.mark.parametrize("name", ["additive", "logistic", "mlp"])
 def test_every_row_of_adult_gets_our_prediction(name):
     settings = Settings(data=("adult",), model=name, method="fedavg", rounds=3)
     predictions = assert_same_predictions(simulate(settings).model, load_sites(settings).table)

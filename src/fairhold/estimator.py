@@ -20,9 +20,11 @@ from fairhold.arrays import Array, Floats, sigmoid
 from fairhold.coordinator.training import Run
 from fairhold.data.sites import sites_from_frame
 from fairhold.errors import InputError
+from fairhold.models.explanation import Explanation
 from fairhold.objectives.binary import decide
-from fairhold.outputs import load_result, prepare_folder, write_run
+from fairhold.outputs import claim_folder, load_result, write_run
 from fairhold.report import render_report, wording
+from fairhold.schema.comparison import compare
 from fairhold.schema.groups import parse_spec
 from fairhold.settings import Metric, Option, Settings, parse_settings
 from fairhold.simulation import simulate
@@ -33,6 +35,10 @@ from fairhold.trained import TORCH, TrainedModel
 
 _DEFAULT = Settings()
 _SETTING_NAMES = {"n_clients": "clients", "random_state": "seed"}
+
+
+class DataWarning(UserWarning):
+    """Something in a table was left out or looks wrong. The commands print these as notes."""
 
 
 class _Fitted(msgspec.Struct, frozen=True):
@@ -54,7 +60,8 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     `holdout` says so.
 
     After `fit`, `result_` holds the verdict, the gaps and the evidence on each client, and
-    `model_` is the `TrainedModel`.
+    `model_` is the `TrainedModel`. The additive and logistic models also have `shapes_`, `coef_`,
+    `coef_names_`, `intercept_` and `baseline_`, which are for `classes_[1]`.
     """
 
     method: str = _DEFAULT.method
@@ -155,6 +162,7 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         details = run.result.details | {"estimator": msgspec.to_builtins(fitted)}
         self.result_ = replace(run.result, details=details, notes=[*notes, *run.result.notes])
         self.model_, self.classes_, self._positive_index = run.model, classes, positive
+        _warn(self.result_.notes)
         if self.result_.verdict == "missed":
             message = f"{wording.headline(self.result_)}. {wording.verdict(self.result_)}"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -166,7 +174,7 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return logits if self._positive_index else -logits
 
     def predict_proba(self, X: Any) -> Floats:
-        """Each row's score for each of `classes_`. Fairness shifts them off calibration."""
+        """Each row's score for each of `classes_`. For a calibrated one, see `probability`."""
         logits = self.decision_function(X)
         return sigmoid(np.column_stack([-logits, logits]))
 
@@ -174,6 +182,47 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Each row's class. It takes no sensitive features and draws no random numbers."""
         positive = decide(self._logits(X))
         return np.asarray(self.classes_.take(positive == bool(self._positive_index)))
+
+    def probability(self, X: Any) -> Floats:
+        """Each row's calibrated probability of each of `classes_`."""
+        logits = self._logits(X)
+        positive = self.model_.calibrate(logits)
+        return np.column_stack([1 - positive, positive])[:, :: 1 if self._positive_index else -1]
+
+    def contributions(self, X: Any) -> pl.DataFrame:
+        """What each column adds to each row. With `baseline_`, they sum to `decision_function`."""
+        return self._explanation().contributions(self._rows(X))
+
+    def reasons(self, X: Any, k: int = 3) -> pl.DataFrame:
+        """The `k` columns that count most against each row's getting the favourable answer."""
+        check_is_fitted(self, "model_")
+        explanation, rows = self.model_.explanation, self._rows(X)
+        return explanation.reasons(rows, k, self.model_.favourable)
+
+    @property
+    def shapes_(self) -> dict[str, pl.DataFrame]:
+        """For each column, a table of `value` and `contribution`."""
+        return self._explanation(AttributeError).shapes()
+
+    @property
+    def baseline_(self) -> float:
+        """The logit of a row whose every contribution is 0."""
+        return self._explanation(AttributeError).baseline
+
+    @property
+    def coef_(self) -> Floats:
+        """One row, with a weight for each of `coef_names_`, in the table's own units."""
+        return self._explanation(AttributeError).coefficients()[1][None]
+
+    @property
+    def coef_names_(self) -> list[str]:
+        """The numbers, their flags for missing values, the categories' values, then the bins."""
+        return self._explanation(AttributeError).coefficients()[0]
+
+    @property
+    def intercept_(self) -> Floats:
+        """The intercept that goes with `coef_`."""
+        return np.array([self._explanation(AttributeError).coefficients()[2]])
 
     def write_report(self, path: str | Path) -> None:
         """Write the report for an auditor, as one HTML file."""
@@ -183,8 +232,8 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def save(self, directory: str | Path, *, overwrite: bool = False) -> None:
         """Write the folder that `fairhold train` would, which every command can then use."""
         check_is_fitted(self, "model_")
-        prepare_folder(Path(directory), overwrite)
-        write_run(Run(self.result_, self.model_), Path(directory))
+        with claim_folder(Path(directory), overwrite):
+            write_run(Run(self.result_, self.model_), Path(directory))
 
     @classmethod
     def load(cls, directory: str | Path, *, module: Any = None, device: str = "cpu") -> Self:
@@ -217,17 +266,38 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def _logits(self, X: Any) -> Floats:
+    def _explanation(self, refusal: type[Exception] = InputError) -> Explanation:
         check_is_fitted(self, "model_")
-        return self.model_.logits(self._features(X, reset=False))
+        try:
+            found = self.model_.explanation
+        except InputError as error:
+            raise refusal(str(error)) from None
+        sign = 1 if self._positive_index else -1
+        return Explanation(found.schema, found.model, sign * found.parameters)
+
+    def _logits(self, X: Any) -> Floats:
+        rows = self._rows(X)
+        return self.model_.logits(rows)
+
+    def _rows(self, X: Any) -> pl.DataFrame:
+        """Rows to predict, with a warning of whatever `fairhold predict` would note."""
+        check_is_fitted(self, "model_")
+        frame = self._features(X, reset=False)
+        _warn(compare(frame, self.model_.schema))
+        return frame
 
     def _features(self, X: Any, *, reset: bool) -> pl.DataFrame:
         if not hasattr(X, "columns"):
-            images = not isinstance(self.model, str)
-            X = check_array(X, dtype=None, ensure_all_finite=False, allow_nd=images, estimator=self)
-            X = X.reshape(len(X), -1)
+            X = self._array(X)
+        given = list(getattr(X, "columns", ()))
+        named = bool(given) and all(isinstance(name, str) for name in given)
+        if not reset and named and hasattr(self, "feature_names_in_"):
+            self._check_names(X, given)
+            return as_frame(X, "x")
         if reset or hasattr(self, "n_features_in_"):
             validate_data(self, X, reset=reset, skip_check_array=True)
+        if reset and named:  # Before 1.9, scikit-learn does not see a Polars table's names.
+            self.feature_names_in_ = np.array(given, object)
         frame = as_frame(X, "x")
         if hasattr(self, "n_features_in_"):
             # scikit-learn goes by position where either side has no names.
@@ -235,6 +305,24 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             names = getattr(self, "feature_names_in_", unnamed)
             frame = frame.rename(dict(zip(frame.columns, names, strict=True)))
         return frame
+
+    def _array(self, X: Any) -> Array:
+        hidden = np.ma.getmask(X)
+        images = not isinstance(self.model, str)
+        X = check_array(X, dtype=None, ensure_all_finite=False, allow_nd=images, estimator=self)
+        return (
+            np.ma.array(X, mask=hidden).reshape(len(X), -1)
+            if hidden.any()
+            else X.reshape(len(X), -1)
+        )
+
+    def _check_names(self, X: Any, given: list[str]) -> None:
+        """The columns must be those of `fit`, in order. Any that is no feature may be left out."""
+        used = set(map(column_key, self.model_.schema.columns))
+        expected = [n for n in self.feature_names_in_ if n in given or column_key(n) in used]
+        if given != expected:
+            validate_data(self, X, reset=False, skip_check_array=True)
+            raise InputError(f"X must have the columns of fit, in order: {quoted(expected, 20)}.")
 
     def _one_column(self, values: Any, argument: str, stem: str, parameter: str) -> list[pl.Series]:
         """An argument of `fit` that a parameter may name a column of `X` for instead."""
@@ -266,6 +354,11 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return parse_settings(msgspec.to_builtins(given, enc_hook=_plain))
 
 
+def _warn(notes: Sequence[str]) -> None:
+    for note in notes:
+        warnings.warn(note, DataWarning, stacklevel=3)
+
+
 def _plain(value: Any) -> Any:
     """Grids hold NumPy's numbers, and people pass paths, devices and indexes of columns."""
     return value.tolist() if hasattr(value, "tolist") else str(value)
@@ -275,6 +368,8 @@ def _read_label(y: Any) -> tuple[Array, pl.Series]:
     """The two classes in order, and the label as a column of their names."""
     if y is None:
         raise InputError("FederatedClassifier requires y to be passed, but the target y is None.")
+    if np.ma.is_masked(y):
+        raise InputError("y has missing values (masked). Leave those rows out.")
     name = getattr(y, "name", None)
     values = column_or_1d(y, warn=True)
     # Sorting every row's text would take as long as training, so only distinct values are sorted.

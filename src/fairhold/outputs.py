@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import hashlib
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -18,13 +19,14 @@ from fairhold.storage import write_atomically
 from fairhold.trained import MODEL_FILE
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
+    from collections.abc import Collection, Iterable, Iterator, Mapping
 
     from fairhold.coordinator.training import Run
 
 REPORT_FILE = "report.html"
 RESULT_FILE = "result.json"
 CHECKPOINT_FILE = "checkpoint"
+LOCK_FILE = ".lock"
 RUN_FILES = (MODEL_FILE, SCHEMA_FILE, REPORT_FILE, RESULT_FILE)
 RESULT_VERSION = 2
 
@@ -44,6 +46,28 @@ def prepare_folder(directory: Path, overwrite: bool, files: Iterable[str] = RUN_
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise
         raise InputError(f"{directory} cannot be the output folder: {error.strerror}.") from None
+
+
+@contextmanager
+def claim_folder(
+    directory: Path, overwrite: bool, files: Collection[str] = RUN_FILES
+) -> Iterator[None]:
+    """Prepare the folder, and keep any other run out of it until this one ends, however it ends."""
+    from filelock import FileLock, Timeout
+
+    prepare_folder(directory, overwrite, files)
+    try:
+        lock = FileLock(directory / LOCK_FILE).acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another run is writing to {directory}. Choose another --out.") from None
+    with lock:
+        try:
+            prepare_folder(directory, overwrite, files)  # Another run may have ended meanwhile.
+            yield
+        finally:
+            # filelock tries again if the file that it locked has gone. Windows removes its own.
+            with suppress(OSError):
+                (directory / LOCK_FILE).unlink()
 
 
 def write_files(directory: Path, files: Mapping[str, bytes]) -> None:

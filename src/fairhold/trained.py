@@ -17,6 +17,8 @@ from fairhold.errors import InputError
 from fairhold.models import MODELS, build_model
 from fairhold.models.base import Model
 from fairhold.models.compiled import CompiledModel
+from fairhold.models.explanation import Explanation
+from fairhold.models.linear import LinearModel
 from fairhold.objectives.binary import decide
 from fairhold.schema.definition import Schema
 from fairhold.schema.encoding import encode_features
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 
 MODEL_FILE = "model.safetensors"
 MODEL_VERSION = 2
+"""Version 2 adds the additive model, the calibration, the favourable class and schema 2."""
 TORCH = "torch"
 """The name under which any torch module is saved."""
 
@@ -56,6 +59,10 @@ class TrainedModel:
     model_name: str
     model: Model
     parameters: Floats
+    calibration: tuple[float, float] = (1.0, 0.0)
+    """(a, b), for which the probability of the positive class is σ(a·logit + b)."""
+    favourable: int = 1
+    """The index in `schema.classes` of the answer that people want."""
     _file: bytes | None = field(default=None, init=False, repr=False, compare=False)
     """What it was loaded from, so that a file of an earlier format keeps its hash."""
 
@@ -71,6 +78,25 @@ class TrainedModel:
     def predict(self, frame: pl.DataFrame) -> Array:
         """Each row's prediction, as one of the label's own values."""
         return np.where(decide(self.logits(frame)), self.schema.classes[1], self.schema.classes[0])
+
+    def probability(self, frame: pl.DataFrame) -> Floats:
+        """Each row's calibrated probability of the positive class."""
+        return self.calibrate(self.logits(frame))
+
+    def calibrate(self, logits: Floats) -> Floats:
+        """The probabilities that go with these logits."""
+        slope, intercept = self.calibration
+        return sigmoid(slope * logits + intercept)
+
+    @property
+    def explanation(self) -> Explanation:
+        """The baseline, contributions, reasons, shapes and coefficients of a linear model."""
+        if not isinstance(self.model, LinearModel):
+            raise InputError(
+                "Only the additive and logistic models are a sum over columns, which reasons and "
+                f"shapes need. This model is {self.model_name}."
+            )
+        return Explanation(self.schema, self.model, self.parameters)
 
     def torch_module(self) -> nn.Module:
         """A copy of the trained module, on the CPU and in eval mode. It takes encoded rows."""
@@ -90,6 +116,8 @@ class TrainedModel:
         arrays: dict[str, Array] = {
             "parameters": np.ascontiguousarray(self.parameters, np.float64),
             "buffers": np.ascontiguousarray(self.model.buffers, np.float64),
+            "calibration": np.array(self.calibration, np.float64),
+            "favourable": np.array([self.favourable], np.int64),
         }
         if not self._built_in:
             arrays["constants"] = cast("TorchModel", self.model).constants()
@@ -131,7 +159,10 @@ class TrainedModel:
                 f"{file} holds {len(parameters):,} parameters and {len(buffers):,} buffers, "
                 f"but the model has {model.size:,} and {len(model.buffers):,}."
             )
-        loaded = cls(schema, name, model.with_buffers(buffers), parameters)
+        slope, intercept = map(float, arrays.get("calibration", (1, 0)))
+        favourable = int(np.all(arrays.get("favourable", 1)))
+        model = model.with_buffers(buffers)
+        loaded = cls(schema, name, model, parameters, (slope, intercept), favourable)
         object.__setattr__(loaded, "_file", file.read_bytes())
         return loaded
 

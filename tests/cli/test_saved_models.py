@@ -24,7 +24,7 @@ def predict(fairhold, trained, tmp_path):
 def test_predictions_are_in_order_and_need_neither_label_nor_group(predict, trained):
     rows = patients(50, seed=1)
     written, _ = predict(rows.select("pain", "marker", "height"))
-    assert written.columns == ["prediction", "score"]
+    assert written.columns == ["prediction", "score", "probability"]
     assert written["prediction"].to_list() == load(trained).predict(rows).tolist()
     assert ((written["score"] >= 0.5) == (written["prediction"] == "yes")).all()
 

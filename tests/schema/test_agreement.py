@@ -127,8 +127,12 @@ def test_sites_keep_hundreds_of_their_own_categories(settings):
     assert agree(summarise(sites), sites.settings, 2).width == 3_001
 
 
-@pytest.mark.parametrize(("factor", "noted"), [(1000, True), (0.01, True), (1.5, False)])
+@pytest.mark.parametrize(
+    ("factor", "noted"), [(1000, True), (0.01, True), (2.2046, True), (1.2, False)]
+)
 def test_a_column_in_other_units_at_one_client_is_noted(patients, federate, factor, noted):
     scale = pl.when(pl.col("site") == "b").then(factor).otherwise(1)
     notes = federate(patients.with_columns(pl.col("weight") * scale))[1].notes
-    assert any(note.endswith("check the units: 'weight'.") for note in notes) == noted
+    assert (
+        any("'weight'" in note and "at 'b'" in note and "units" in note for note in notes) == noted
+    )

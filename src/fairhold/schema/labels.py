@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from fairhold.arrays import Ints
+from fairhold.errors import unknown
 from fairhold.tables.cells import Cells
 from fairhold.tables.codes import unpadded
 from fairhold.tables.selection import NO, YES, as_range, matching, nothing_selected, select
@@ -42,9 +43,10 @@ def _positives(keys: Collection[str], positive: str | None) -> set[str]:
     """T and F are true and false only in a label that holds nothing but yes and no."""
     wanted = label_key(positive or "1")
     classes = {key: label_key(key) for key in keys}
-    if {*classes.values()} <= {"0", "1"} and not {"0", "-1"} <= classes.keys():
+    yes_and_no = {*classes.values()} == {"0", "1"} and not {"0", "-1"} <= classes.keys()
+    if yes_and_no or len(keys) == 1 or positive is None:
         return {key for key in keys if classes[key] == wanted}
-    return matching(positive or "1", keys)
+    return matching(positive, keys)
 
 
 def rest(selection: str) -> str:
@@ -79,3 +81,11 @@ def merged_negatives(cells: Cells, positive: str | None) -> list[str]:
         f"In {cells.name!r}, {quoted(map(values.__getitem__, others))} all count as negative. "
         "If one means that the outcome is not known, declare it with --missing."
     ]
+
+
+def class_index(value: str, classes: tuple[str, str]) -> int:
+    """Which of the two classes a user means."""
+    for key in (fold, label_key):
+        if key(value) in (answers := list(map(key, classes))):
+            return answers.index(key(value))
+    raise unknown("value of the label", value, classes)

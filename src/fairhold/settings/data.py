@@ -53,6 +53,6 @@ class DataSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
         float, Meta(ge=0, lt=1), described("The share of each client's rows kept for evaluation.")
     ] = 0.25
     seed: Annotated[int, Meta(ge=0, le=2**62), described("Fixes the split and the training.")] = 0
-    model: Annotated[str, described("logistic, mlp, or a torch module as package:function.")] = (
-        "logistic"
-    )
+    model: Annotated[
+        str, described("additive, logistic, mlp, or a torch module as package:function.")
+    ] = "additive"

@@ -25,7 +25,8 @@ _ADVICE = ", or name the column in --categorical or --drop"
 
 def keeps_raw_numbers(settings: DataSettings, column: str) -> bool:
     """Whether the column is part of an array, which a user's own module may read as an image."""
-    return settings.model not in ("logistic", "mlp") and bool(_POSITION_NAME.fullmatch(column))
+    built_in = settings.model in ("additive", "logistic", "mlp")
+    return not built_in and bool(_POSITION_NAME.fullmatch(column))
 
 
 def named_as_identifier(name: str) -> bool:
