@@ -48,7 +48,7 @@ class DataSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     ] = 10
     alpha: Annotated[
         float, Meta(gt=0, le=1e9), described("The split's concentration: lower is more uneven.")
-    ] = 0.5
+    ] = 5.0
     holdout: Annotated[
         float, Meta(ge=0, lt=1), described("The share of each client's rows kept for evaluation.")
     ] = 0.25
