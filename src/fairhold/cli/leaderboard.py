@@ -21,13 +21,15 @@ PAGE_FILE = "leaderboard.md"
 )
 @click.option("--quick", is_flag=True, help="One federation, few rivals and attacks, 3 seeds.")
 @click.option("--seeds", type=click.IntRange(1, 1000), metavar="N", help="[default: 10]")
-@click.option("--first-seed", type=click.IntRange(0, 2**32), default=0, metavar="N")
+@click.option(
+    "--first-seed", type=click.IntRange(0, 2**32), default=1000, show_default=True, metavar="N"
+)
 @click.option(
     "--screening-seeds",
     type=click.IntRange(min=1),
-    default=2,
+    default=1,
     metavar="N",
-    help="On how many of the seeds to look for each method's worst attacks.  [default: 2]",
+    help="On how many of the seeds to look for each method's worst attacks.  [default: 1]",
 )
 def command(
     out: Path,
@@ -56,7 +58,7 @@ def command(
 
     chosen = range(first_seed, first_seed + (seeds or (3 if quick else 10)))
     plan = make_plan(chosen, screening_seeds, only, rival, quick)
-    for method in plan.methods:
+    for method in rival:
         check_names(Settings(method=method))
     with resumable() as progress:
         scores = Scores(Runner(out, workers, scheduler, progress))

@@ -82,7 +82,7 @@ def _axes(values: dict[str, Any], options: dict[str, Any]) -> dict[str, list[Any
                 raise InputError(f"The grid has both {name!r} and {plural!r}. Keep one.")
             values[name] = values.pop(plural)
     for name in values:
-        if name not in (known := [*_DEFAULTS, *_PLURALS, "setups", "shares"]):
+        if name not in (known := [*_DEFAULTS, *_PLURALS, "setups", "shares", "reference_rows"]):
             raise unknown("setting", name, known)
     if "data" not in values:
         raise InputError('The grid names no data. Add a line such as: data = ["adult"]')
@@ -127,17 +127,22 @@ def _job(values: dict[str, Any], folder: Path, attacked: bool) -> Job:
         shares: Shares = msgspec.convert(values.pop("shares", "none"), Shares)
     except msgspec.ValidationError:
         raise InputError("The grid's 'shares' must be 'none', 'honest' or 'all'.") from None
+    reference_rows = values.pop("reference_rows", 0)
+    if type(reference_rows) is not int or reference_rows < 0:
+        raise InputError("The grid's 'reference-rows' must be a whole number, 0 or more.")
     if values["attack"] == NO_ATTACK:
         # Beside attacked runs, the same clients are drawn and behave, so the same rows are scored.
         values["attack"] = BEHAVE if attacked else None
     settings = anchor(parse_settings(values), folder)
     if shares != "none" and settings.population:
         raise InputError("The grid gives both 'shares' and 'population'. Keep one.")
+    if reference_rows and settings.reference:
+        raise InputError("The grid gives both 'reference-rows' and 'reference'. Keep one.")
     selections = {
         column: tuple(map(str, each if isinstance(each, list | tuple) else [each]))
         for column, each in outlier.items()
     }
-    return Job(settings, selections, shares)
+    return Job(settings, selections, shares, reference_rows=reference_rows)
 
 
 def _label(value: Any) -> Any:

@@ -26,7 +26,11 @@ def job_digest(job: Job) -> str:
     """Of the job's settings, its files, the user's code that it names and fairhold's own."""
     settings = job.settings
     names = "+".join([settings.method, settings.attack or "", settings.model]).split("+")
-    files = [settings.population, *(_source(name) for name in names if ":" in name)]
+    files = [
+        settings.population,
+        settings.reference,
+        *(_source(name) for name in names if ":" in name),
+    ]
     parts = [job, tables_digest(job), _digest_files(files), _own_code()]
     return hashlib.sha256(msgspec.msgpack.encode(parts, order="sorted")).hexdigest()[:32]
 
@@ -45,7 +49,9 @@ def _own_code() -> str:
         for file in _PACKAGE.rglob("*.py")
         if not file.relative_to(_PACKAGE).as_posix().startswith(_NO_PART_IN_A_RUN)
     )
-    loaders = (Path(__file__).with_name(name) for name in ("job.py", "setups.py", "lab.py"))
+    loaders = (
+        Path(__file__).with_name(name) for name in ("job.py", "setups.py", "lab.py", "reference.py")
+    )
     return _digest_files([*files, *loaders])
 
 

@@ -20,6 +20,7 @@ from fairhold.attacks import build_attack
 from fairhold.data.sites import Sites
 from fairhold.errors import InputError, RunError
 from fairhold.experiments.lab import OwnScales, lab_sites
+from fairhold.experiments.reference import WithReference
 from fairhold.experiments.setups import load_with_outlier
 from fairhold.methods import build_method
 from fairhold.models import MODELS
@@ -51,11 +52,17 @@ class Job(msgspec.Struct, frozen=True):
     """Whether Adult is split as in `lab.lab_sites`."""
     own_scales: bool = False
     """Whether each client standardises its own columns, in place of the schema's one scale."""
+    reference_rows: int = 0
+    """How many honest rows the server is given without labels, as `--reference` would."""
 
     @property
     def split(self) -> "Job":
         """The part that decides the clients' rows. Jobs that share it share the loading."""
-        settings = Settings(**data_settings(self.settings))
+        own, settings = self.settings, Settings(**data_settings(self.settings))
+        if self.reference_rows and own.attack:  # they come from the honest clients alone
+            settings = replace(
+                settings, attack=BEHAVE, attackers=own.attackers, tolerate=own.tolerate
+            )
         return replace(self, settings=settings, shares="none")
 
     @property
@@ -99,14 +106,15 @@ def run_job(job: Job, stamp: str) -> Record:
     started = time.process_time()
     try:
         split = _split(pack(job.split), stamp)
-        with _population(job, split.sites) as population:
-            run = simulate(replace(job.settings, population=population), sites=split)
+        with _anchored(job, split) as settings:
+            run = simulate(settings, sites=split)
     except (InputError, RunError) as error:
         return Record(job, error=str(error))
     except (Exception, SystemExit) as error:  # A user's rule may raise anything.
         summary = f"{type(error).__name__}: {error}"
         return Record(job, error=summary, traceback=traceback.format_exc())
-    settings = replace(run.result.settings, population=job.settings.population)
+    given = job.settings
+    settings = replace(run.result.settings, population=given.population, reference=given.reference)
     return Record(
         job,
         replace(run.result, settings=settings),
@@ -118,22 +126,29 @@ def run_job(job: Job, stamp: str) -> Record:
 @lru_cache(maxsize=1)
 def _split(packed: bytes, stamp: str) -> Split:
     job = unpack(packed, Job)
-    return (OwnScales if job.own_scales else Split)(job.load())
+    sites = job.load()
+    if job.reference_rows:
+        honest = ~draw_attackers(job.settings, len(sites.names))
+        return WithReference(sites, honest, job.reference_rows)
+    return (OwnScales if job.own_scales else Split)(sites)
 
 
 @contextmanager
-def _population(job: Job, sites: Sites) -> Iterator[str | None]:
-    """The file for `--population`, so that true shares take the very path that a user's do."""
-    if job.shares == "none":
-        yield job.settings.population
-        return
-    counted = ~sites.held_out
-    if job.shares == "honest":
-        counted &= ~draw_attackers(job.settings, len(sites.names))[sites.client]
+def _anchored(job: Job, split: Split) -> Iterator[Settings]:
+    """The settings, with files for the job's anchors, which then take the path that a user's do."""
+    tables, sites = {}, split.sites
+    if isinstance(split, WithReference):
+        tables["reference"] = split.reference
+    if job.shares != "none":
+        counted = ~sites.held_out
+        if job.shares == "honest":
+            counted &= ~draw_attackers(job.settings, len(sites.names))[sites.client]
+        tables["population"] = population_table(sites, counted)
     with TemporaryDirectory() as folder:
-        path = Path(folder, "population.parquet")
-        population_table(sites, counted).write_parquet(path)
-        yield str(path)
+        paths = {name: str(Path(folder, f"{name}.parquet")) for name in tables}
+        for name, table in tables.items():
+            table.write_parquet(paths[name])
+        yield replace(job.settings, **paths)
 
 
 def population_table(sites: Sites, counted: Bools) -> pl.DataFrame:

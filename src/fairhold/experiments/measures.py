@@ -28,8 +28,10 @@ COLUMNS: dict[str, Any] = {
     "majority_accuracy": pl.Float64,
     "positive_rate": pl.Float64,
     "training_gap": pl.Float64,
+    "training_ratio": pl.Float64,
     "estimate": pl.Float64,
     "bound": pl.Float64,
+    "new_bound": pl.Float64,
     "verdict": pl.String,
     "rounds_taken": pl.Int64,
     "tolerated": pl.Int64,
@@ -57,8 +59,10 @@ def measure(record: Record) -> dict[str, Any]:
         "majority_accuracy": result.evaluation.majority_accuracy,
         "positive_rate": _positive_rate(result.evaluation),
         "training_gap": _largest_gap(result.training, result.settings.metrics),
+        "training_ratio": _least_ratio(result.training),
         "estimate": result.estimate,
         "bound": result.bound,
+        "new_bound": result.new_bound,
         "verdict": result.verdict,
         "rounds_taken": result.rounds,
         "tolerated": result.tolerate,
@@ -105,6 +109,11 @@ def with_margin(row: Mapping[str, Any], figure: str, signed: bool = False) -> st
 def _largest_gap(evaluation: Evaluation, metrics: Iterable[str]) -> float | None:
     gaps = evaluation.gaps(metrics).values()
     return None if None in gaps else max(gap or 0.0 for gap in gaps)
+
+
+def _least_ratio(evaluation: Evaluation) -> float | None:
+    ratios = (each.disparate_impact for each in evaluation.attributes.values())
+    return min((ratio for ratio in ratios if ratio is not None), default=None)
 
 
 def _positive_rate(evaluation: Evaluation) -> float | None:

@@ -89,8 +89,9 @@ def _check_data(cells: Iterable[Cell]) -> None:
     seen = set()
     for cell in cells:
         job = cell.job.split
-        if (population := cell.job.settings.population) and not Path(population).is_file():
-            raise InputError(f"There is no file {population}.")
+        for file in (cell.job.settings.population, cell.job.settings.reference):
+            if file and not Path(file).is_file():
+                raise InputError(f"There is no file {file}.")
         key = pack((replace(job.settings, seed=0, alpha=1.0, clients=2, model=""), job.outlier))
         if key not in seen:
             seen.add(key)

@@ -1,24 +1,17 @@
-"""Screen widely on a few seeds, then confirm each method's worst cases on all.
+"""Screen widely on a few seeds, then confirm each method's worst attacks on all."""
 
-The search is widest for `stratified`. An attack that it misses can only flatter a rival.
-"""
-
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from statistics import fmean
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from fairhold.errors import InputError, unknown
 from fairhold.experiments.grid import NO_ATTACK
-from fairhold.experiments.job import BEHAVE
 from fairhold.experiments.leaderboard import field
-from fairhold.experiments.leaderboard.field import OURS, REFERENCE, Federation
-from fairhold.experiments.leaderboard.scores import Match, Scores, is_rival, needs_server_data
+from fairhold.experiments.leaderboard.field import CONSTANT, OURS, VARIANTS, Federation
+from fairhold.experiments.leaderboard.scores import Match, Scores, needs_server_data
 from fairhold.experiments.setups import why_missing
 
-LEADERS = 3
-"""How many of the best rivals get a place on a large federation."""
-CHALLENGES = 4
-"""How many of the best rival's worst attacks are confirmed, as screening can miss the worst."""
+LEADERS = 2
+"""How many of a federation's rivals go on from the common attacks to all."""
 
 
 @dataclass(frozen=True)
@@ -26,21 +19,13 @@ class Contest:
     """How much of the field to run."""
 
     federations: Sequence[Federation]
-    methods: Sequence[str]
     seeds: range
     screening: range
     """The first few of `seeds`."""
     attacks: Sequence[str] = field.ALL_ATTACKS
+    named: Sequence[str] = ()
+    """Rivals that are treated as leaders, however they do."""
     notes: Sequence[str] = ()
-
-    def screening_on(self, federation: Federation) -> range:
-        """The seeds that attacks are screened on there."""
-        return self.screening[:1] if federation.large else self.screening
-
-    @property
-    def rivals(self) -> list[str]:
-        """The methods that `stratified` is ranked against."""
-        return list(filter(is_rival, self.methods))
 
 
 def make_plan(
@@ -52,122 +37,75 @@ def make_plan(
 ) -> Contest:
     """`only` names federations, methods or both. `quick` takes a corner of the field."""
     federations = {federation.name: federation for federation in field.FEDERATIONS}
-    methods = [OURS, *field.RIVALS]
+    methods = [*VARIANTS, *field.RIVALS]
     for name in only:
         if name not in (*federations, *methods):
             raise unknown("federation or method", name, [*federations, *methods])
-    usual = [REFERENCE] if quick else field.FEDERATIONS
+    usual = [field.QUICK] if quick else field.FEDERATIONS
     places = [each for name, each in federations.items() if name in only] or usual
     missing = {each.name: why for each in places if (why := why_missing(each.grid["data"]))}
     if len(missing) == len(places):
         raise InputError(" ".join(missing.values()))
-    chosen = [name for name in methods if name in only]
-    chosen = chosen or ([OURS, *field.QUICK_RIVALS] if quick else methods)
+    named = [*(name for name in field.RIVALS if name in only), *more_rivals]
+    wanted = [name for name in methods if name in only]
+    wanted = wanted or ([OURS, *field.USUAL_RIVALS] if quick else methods)
+
+    def entrants(federation: Federation) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*(m for m in federation.methods if m in wanted), *named]))
+
     return Contest(
-        [each for each in places if each.name not in missing],
-        list(dict.fromkeys([*chosen, *more_rivals])),
+        [replace(each, methods=entrants(each)) for each in places if each.name not in missing],
         seeds,
         seeds[:screening],
         field.COMMON_ATTACKS if quick else field.ALL_ATTACKS,
+        named,
         [f"{name} is left out. {why}" for name, why in missing.items()],
     )
 
 
 def hold_contest(plan: Contest, scores: Scores) -> None:
     """Each stage is chosen from the results of those before it."""
-    small = [each for each in plan.federations if not each.large]
-    large = [each for each in plan.federations if each.large]
-    if REFERENCE in small:
-        attacks = [name for name in field.RIVALS_ATTACKS if name in plan.attacks]
-        scores.play(
-            Match(REFERENCE, rival, attack, plan.screening)
-            for rival in plan.rivals
-            for attack in (field.COMMON_ATTACKS if rival in field.SLOW_RIVALS else attacks)
-        )
-    for federations in (small, large):
-        rivals = plan.rivals
-        if federations is large and small:
-            rivals = _leaders(scores, small, rivals, len(plan.seeds))
-        for of_ours, of_rivals in (
-            (_screen_ours, _screen_rivals),
-            (_confirm_ours, _confirm_rivals),
-        ):
-            matches: list[Match] = []
-            for federation in federations:
-                matches += of_ours(plan, scores, federation) if OURS in plan.methods else []
-                matches += of_rivals(plan, scores, federation, rivals)
-            scores.play(matches)
-        while scores.play(
-            match for each in federations for match in _challenge(plan, scores, each, rivals)
-        ):
-            pass
+    common = [attack for attack in plan.attacks if attack in field.COMMON_ATTACKS]
+    scores.play(
+        Match(federation, method, attack, plan.screening)
+        for federation in plan.federations
+        for method in federation.methods
+        for attack in (plan.attacks if method in VARIANTS else common)
+    )
+    leaders = {each.name: _leaders(plan, scores, each) for each in plan.federations}
+    scores.play(
+        Match(federation, rival, attack, plan.screening)
+        for federation in plan.federations
+        for rival in leaders[federation.name]
+        for attack in plan.attacks
+    )
+    scores.play(
+        Match(federation, method, attack, plan.seeds)
+        for federation in plan.federations
+        for method, attack in _to_confirm(scores, federation, leaders[federation.name])
+    )
 
 
-def _screen_ours(plan: Contest, scores: Scores, federation: Federation) -> Iterator[Match]:
-    few = plan.screening_on(federation)
-    for attack in plan.attacks:
-        always = federation is REFERENCE or attack in (NO_ATTACK, "frame")
-        yield Match(federation, OURS, attack, plan.seeds if always else few)
-        yield Match(federation, field.HONEST_SHARES, attack, few)
-    yield Match(federation, OURS, BEHAVE, plan.seeds)
-    seeds = plan.seeds if federation is field.FOR_CERTIFYING else few
-    yield from (Match(federation, field.CERTIFY, attack, seeds) for attack in field.CERTIFY_ATTACKS)
+def _leaders(plan: Contest, scores: Scores, federation: Federation) -> list[str]:
+    """The rivals without server data whose worst regret is least so far, and the named ones."""
+    regrets = {
+        rival: worst[0]["regret"]
+        for rival in federation.methods
+        if rival not in VARIANTS and not needs_server_data(rival)
+        if (worst := scores.worst(federation, rival))
+    }
+    return list(dict.fromkeys([*sorted(regrets, key=regrets.__getitem__)[:LEADERS], *plan.named]))
 
 
-def _confirm_ours(plan: Contest, scores: Scores, federation: Federation) -> Iterator[Match]:
-    worst = scores.worst(federation, OURS)[:3]
-    with_shares = scores.worst(federation, field.HONEST_SHARES)[:1]
-    for figure in ("accuracy_lost", "gap_excess"):
-        worst += scores.worst(federation, OURS, figure, field.PLAIN_ATTACKS)[:1]
-        with_shares += scores.worst(federation, field.HONEST_SHARES, figure)[:1]
-    yield from (Match(federation, OURS, mean["attack"], plan.seeds) for mean in worst)
-    for method in (field.HONEST_SHARES, field.TABLE_SHARES):
-        yield from (Match(federation, method, mean["attack"], plan.seeds) for mean in with_shares)
-
-
-def _screen_rivals(
-    plan: Contest, scores: Scores, federation: Federation, rivals: Sequence[str]
-) -> Iterator[Match]:
-    few = plan.screening_on(federation)
-    for rival in rivals:
-        if rival not in field.SLOW_RIVALS or federation.name in field.PAPERS_DATA:
-            own = [mean["attack"] for mean in scores.worst(REFERENCE, rival)[:2]]
-            forgeries = [name for name in field.FORGERIES if name in plan.attacks]
-            for name in (*field.COMMON_ATTACKS, *forgeries, *own):
-                yield Match(federation, rival, name, few)
-
-
-def _confirm_rivals(
-    plan: Contest, scores: Scores, federation: Federation, rivals: Sequence[str]
-) -> Iterator[Match]:
-    for rival in rivals:
-        for mean in scores.worst(federation, rival)[:1]:
-            yield Match(federation, rival, mean["attack"], plan.seeds)
-
-
-def _challenge(
-    plan: Contest, scores: Scores, federation: Federation, rivals: Sequence[str]
-) -> Iterator[Match]:
-    """The best rival so far meets more attacks on every seed, and may then lose its place.
-
-    So does `stratified`, until no attack that was only screened looks worse than those confirmed.
-    """
-    if OURS in plan.methods:
-        yield from _confirm_ours(plan, scores, federation)
-    for rival in _leaders(scores, [federation], rivals, len(plan.seeds))[:1]:
-        for mean in scores.worst(federation, rival)[: 2 if federation.large else CHALLENGES]:
-            yield Match(federation, rival, mean["attack"], plan.seeds)
-
-
-def _leaders(
-    scores: Scores, federations: Iterable[Federation], rivals: Sequence[str], least_seeds: int = 1
-) -> list[str]:
-    """The rivals with the least worst-case regret, and the best of those with server data."""
-    regrets = {}
-    for rival in rivals:
-        worst = [scores.worst(each, rival, least_seeds=least_seeds) for each in federations]
-        if all(worst):
-            regrets[rival] = fmean(means[0]["regret"] for means in worst)
-    ranked = sorted(regrets, key=regrets.__getitem__)
-    without = [rival for rival in ranked if not needs_server_data(rival)]
-    return [*without[:LEADERS], *list(filter(needs_server_data, ranked))[:1]]
+def _to_confirm(
+    scores: Scores, federation: Federation, leaders: Sequence[str]
+) -> Iterator[tuple[str, str]]:
+    # An attack changes the rows that are scored, and the constant model only if it swings the vote.
+    yield from ((CONSTANT, attack) for attack in (NO_ATTACK, "skew-positive"))
+    for method in federation.methods:
+        if method in (*VARIANTS, *leaders) or needs_server_data(method):
+            worst = scores.worst(federation, method)[: 2 if method == OURS else 1]
+            if method == OURS:
+                worst += scores.worst(federation, method, "overshoot")[:1]
+                yield method, NO_ATTACK
+            yield from ((method, mean["attack"]) for mean in worst)

@@ -1,11 +1,51 @@
 """Who meets whom: the federations, the methods and the attacks."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Any
 
 from fairhold.attacks import ATTACKS
-from fairhold.attacks.informed import INFORMED
 from fairhold.experiments.grid import NO_ATTACK
+
+TARGET, REFERENCE_ROWS = 0.05, 2_000
+ORACLE, CONSTANT, OURS = "oracle", "constant", "stratified"
+WITH_REFERENCE = f"{OURS} --reference"
+VARIANTS: dict[str, dict[str, Any]] = {
+    OURS: {"method": OURS, "certify": True},
+    WITH_REFERENCE: {"method": OURS, "certify": True, "reference_rows": REFERENCE_ROWS},
+    f"{OURS} --population": {"method": OURS, "certify": True, "shares": "honest"},
+    f"{OURS} --no-certify": {"method": OURS, "certify": False},
+}
+
+USUAL_RIVALS = (
+    "fedavg",
+    "local-reweighing+median",
+    "local-reweighing+trimmed-mean",
+    "fairfed+multi-krum",
+    "multi-krum+fairfed",
+    "fedfb+rfa",
+    "astral",
+)
+RIVALS = (
+    *USUAL_RIVALS,
+    "global-reweighing+rfa",
+    "agnosticfair+multi-krum",
+    "agnosticfair+rfa",
+    "fedfb+multi-krum",
+    "fedfb+centered-clipping",
+    "fedfb+arc+nnm+trimmed-mean",
+    "fedfb+caf",
+    "fedfb+fltrust",
+    "guardfed",
+    "multi-krum+fcfl",
+    "ndc+fcfl",
+)
+
+COMMON_ATTACKS = (
+    *(NO_ATTACK, "label-flip", "ipm", "alie-tuned", "group-flip+false-rates"),
+    *("false-reports", "skew-hide", "skew-widen"),
+)
+"""Every rival meets these. The leading ones, and every form of `stratified`, meet all."""
+ALL_ATTACKS = tuple(dict.fromkeys([*COMMON_ATTACKS, *ATTACKS, "inflate+group-flip"]))
 
 
 @dataclass(frozen=True)
@@ -13,85 +53,68 @@ class Federation:
     """A split, and how many of its clients attack. As many are tolerated."""
 
     name: str
+    split: str
+    """How its rows are dealt out, in words."""
     attackers: int
-    settings: dict[str, Any] = field(default_factory=dict)
-    """By default, the data set or set-up of that name."""
-    dirichlet: bool = False
+    settings: dict[str, Any]
+    methods: tuple[str, ...] = (*VARIANTS, *USUAL_RIVALS)
     gap: str = "gap"
     """The column of `measures` that counts as its gap."""
-    large: bool = False
-    """So costly that only the rivals that led elsewhere are run on it."""
 
     @property
     def grid(self) -> dict[str, Any]:
         """Its part of a grid."""
-        return {"data": self.name, "tolerate": self.attackers} | self.settings
+        return {"model": "logistic", "max_gap": TARGET, "tolerate": self.attackers} | self.settings
 
 
-def _adult(name: str, attackers: int, **settings: float) -> Federation:
-    return Federation(name, attackers, {"data": "adult", **settings}, dirichlet=True)
+_EVERYONE = (*VARIANTS, *RIVALS)
 
 
-REFERENCE = _adult("adult", 3)
-"""Where every rival meets every attack, to find those that it should meet elsewhere."""
-FOR_CERTIFYING = _adult("adult-alpha-5-20-percent", 2, alpha=5)
+def _dirichlet(
+    name: str,
+    data: str,
+    alpha: float,
+    attackers: int,
+    methods: tuple[str, ...] = Federation.methods,
+    **settings: Any,
+) -> Federation:
+    values = {"data": data, "alpha": alpha, "clients": 10} | settings
+    split = f"Dirichlet {alpha}" + ", one outlier" * data.endswith("-site")
+    return Federation(name, split, attackers, values, methods)
+
+
+QUICK = _dirichlet("adult-alpha-5-20-percent", "adult", 5, 2, _EVERYONE)
+FRESH = Federation("acs", "natural", 6, {"data": "acs", "holdout": 0.9})
+"""It trains on 60,000 rows and holds out 540,000, whose own noise in a gap is about 0.001."""
 
 FEDERATIONS = (
-    REFERENCE,
-    _adult("adult-10-percent", 1),
-    _adult("adult-40-percent", 4),
-    _adult("adult-alpha-0.1", 3, alpha=0.1),
-    FOR_CERTIFYING,
-    replace(_adult("adult-100-clients", 30, clients=100), large=True),
-    Federation("adult-by-occupation", 4),
-    Federation("adult-non-white-site", 3),
-    Federation("adult-government-site", 3),
-    Federation("adult-one-label-site", 3),
-    Federation("meps", 1),
-    Federation("acs", 6, large=True),
-    Federation("bank", 3, dirichlet=True),
-    Federation("heart", 1, gap="training_gap"),  # Two hospitals hold out only a few women.
+    FRESH,
+    Federation("meps", "natural", 1, {"data": "meps"}, _EVERYONE),
+    Federation("bank-by-job", "natural", 2, {"data": "bank", "client_column": "job"}),
+    Federation("oulad", "natural", 2, {"data": "oulad"}),
+    Federation("adult-by-occupation", "natural", 4, {"data": "adult-by-occupation"}),
+    # It has too few rows to spare a reference, and two hospitals hold out only a few women.
+    Federation(
+        "heart",
+        "natural",
+        1,
+        {"data": "heart"},
+        tuple(name for name in Federation.methods if name != WITH_REFERENCE),
+        gap="training_gap",
+    ),
+    QUICK,
+    _dirichlet("adult-alpha-5-additive", "adult", 5, 2, (OURS,), model="additive"),
+    _dirichlet("adult-alpha-5-min-ratio", "adult", 5, 2, (OURS,), min_ratio=0.8),
+    _dirichlet("bank-alpha-5", "bank", 5, 2),
+    _dirichlet("credit", "credit", 5, 2),
+    _dirichlet("adult", "adult", 0.5, 3, _EVERYONE),
+    _dirichlet("adult-10-percent", "adult", 0.5, 1),
+    _dirichlet("adult-40-percent", "adult", 0.5, 4),
+    _dirichlet("adult-100-clients", "adult", 0.5, 30, clients=100),
+    *(
+        _dirichlet(name, name, 0.5, 3)
+        for name in ("adult-non-white-site", "adult-government-site", "adult-one-label-site")
+    ),
+    _dirichlet("bank", "bank", 0.5, 3),
+    _dirichlet("adult-alpha-0.1", "adult", 0.1, 3),
 )
-
-ORACLE, OURS = "oracle", "stratified"
-HONEST_SHARES = f"{OURS} --population (honest clients')"
-TABLE_SHARES = f"{OURS} --population (whole table's)"
-CERTIFY = f"{OURS} --certify"
-VARIANTS: dict[str, dict[str, Any]] = {
-    HONEST_SHARES: {"method": OURS, "shares": "honest"},
-    TABLE_SHARES: {"method": OURS, "shares": "all"},
-    CERTIFY: {"method": OURS, "certify": True},
-}
-
-SLOW_RIVALS = ("multi-krum+fcfl", "ndc+fcfl")
-"""They take ten times the rounds, so they meet the common attacks on the paper's data alone."""
-PAPERS_DATA = (REFERENCE.name, "meps")
-QUICK_RIVALS = ("fedavg", "fairfed+multi-krum", "fedfb+rfa", "guardfed")
-RIVALS = (
-    *QUICK_RIVALS,
-    "multi-krum+fairfed",
-    "local-reweighing+trimmed-mean",
-    "global-reweighing+rfa",
-    "agnosticfair+multi-krum",
-    "fedfb+multi-krum",
-    "fedfb+centered-clipping",
-    "fedfb+arc+nnm+trimmed-mean",
-    "fedfb+caf",
-    "agnosticfair+rfa",
-    "fedfb+fltrust",
-    "astral",
-    *SLOW_RIVALS,
-)
-
-COMMON_ATTACKS = (NO_ATTACK, "label-flip", "ipm", "min-max", "group-flip+false-rates", "forge")
-"""Every method meets these everywhere, so its mean is taken over them."""
-ALL_ATTACKS = tuple(dict.fromkeys([*COMMON_ATTACKS, *ATTACKS, "inflate+group-flip"]))
-_FOR_OURS_ALONE = ("stealth", "frame", "poison-moments", "swell-tau", "shrink-tau")
-RIVALS_ATTACKS = tuple(name for name in ALL_ATTACKS if not name.startswith(_FOR_OURS_ALONE))
-"""Without those that are tuned to thresholds or messages that only `stratified` has."""
-FORGERIES = ("false-reports", "skew-hide", "skew-widen")
-"""Every rival meets these everywhere too, as what they do depends on the federation."""
-_AIMED = {NO_ATTACK, *INFORMED, "alie-tuned", "ipm-tuned"}
-PLAIN_ATTACKS = tuple(name for name in ALL_ATTACKS if not _AIMED.intersection(name.split("+")))
-"""Those that leave counts of rows true, and are not aimed at `stratified`."""
-CERTIFY_ATTACKS = (NO_ATTACK, "sign-flip", "forge")

@@ -1,6 +1,6 @@
 """The leaderboard's tables. A worst case counts only once it has been run on every seed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,17 +8,18 @@ import polars as pl
 
 from fairhold.experiments import markdown
 from fairhold.experiments.grid import NO_ATTACK
-from fairhold.experiments.job import BEHAVE
 from fairhold.experiments.leaderboard import field
 from fairhold.experiments.leaderboard.contest import Contest
-from fairhold.experiments.leaderboard.field import OURS, Federation
-from fairhold.experiments.leaderboard.scores import Scores, is_rival, needs_server_data
-from fairhold.experiments.measures import with_margin
+from fairhold.experiments.leaderboard.field import CONSTANT, OURS, VARIANTS, Federation
+from fairhold.experiments.leaderboard.scores import Scores, needs_server_data
 
 Table = tuple[list[str], list[list[str]]]
 Mean = dict[str, Any]
 
+SLACK = 0.01
 _ABSENT = "–"
+_OVER = ["Under attack", "Among certified", "Certified", "Honest excluded"]
+_CERTIFIED = pl.col("verdict") == "certified"
 
 
 @dataclass(frozen=True)
@@ -33,160 +34,145 @@ class Standings:
         seeds, runs = self.plan.seeds, self.scores.runs
         parts = [
             "# Leaderboard",
-            f"{runs.height:,} runs. Means over seeds {seeds[0]} to {seeds[-1]}, with half of their "
-            f"95% intervals; attacks were screened on the first {len(self.plan.screening)}. "
-            "A run's regret is the accuracy lost against the oracle plus the gap in excess of the "
-            "oracle's, each floored at 0. Gaps are on held-out rows, but heart's on training rows.",
+            f"{runs.height:,} runs. Means over seeds {seeds[0]} to {seeds[-1]}, each with its 95th "
+            f"percentile in brackets. Attacks were screened on the first {len(self.plan.screening)}"
+            ". A run's regret is the accuracy lost against the oracle plus the gap in excess of "
+            "the oracle's, each floored at 0.",
+            f"The reference is {field.REFERENCE_ROWS:,} unlabelled rows of the honest clients, on "
+            "which no client trains or is scored. The known shares are the honest clients'.",
             self.soundness(),
             *self.plan.notes,
         ]
-        for title, (headings, rows) in self._tables():
+        over = f"Runs more than {SLACK} over the target on the honest training rows"
+        tables = {
+            "With no attack": self._clean(),
+            "Regret under each method's own worst attack": self.headline(),
+            "The same with an anchor, or with no guarantee": self._variants(),
+            over: self._over_target(),
+            f"The same for {OURS}, by federation": self._over_target_by_federation(),
+            f"Certified runs over the target on fresh rows, on {field.FRESH.name}": self._fresh(),
+            f"Regret of {OURS} by attack, over all federations and screening seeds": self._attacks(),
+            "Each method's worst regret under the common attacks, on the screening seeds": (
+                self._rivals()
+            ),
+            "Runs that failed, and are in no mean": self._failures(),
+        }
+        for title, (headings, rows) in tables.items():
             parts += [f"## {title}", markdown.table(headings, rows)] if rows else []
         return "\n\n".join(parts) + "\n"
 
     def violations(self) -> pl.DataFrame:
-        """The runs whose bound is below the true gap on the honest clients' training rows."""
-        return self.scores.runs.filter(pl.col("bound") < pl.col("training_gap") - 1e-9)
+        """The runs whose bound is below the true gap on the honest clients' training rows.
+
+        With reference rows the bound speaks of those, so such runs are left out.
+        """
+        return self._bounded().filter(pl.col("bound") < pl.col("training_gap") - 1e-9)
 
     def soundness(self) -> str:
         """That check, in a sentence."""
         return (
             "The bound was below the true gap on the honest training rows in "
-            f"{self.violations().height:,} of {self.scores.runs['bound'].count():,} runs."
+            f"{self.violations().height:,} of {self._bounded().height:,} runs."
         )
 
     def headline(self) -> Table:
-        """Each side under its own worst attack."""
+        """Ours, the constant model and the best rivals, each under its own worst attack."""
         rows = []
         for federation in self.plan.federations:
-            ours = self._worst(federation, OURS)
-            rivals = [mean for name in self.plan.rivals if (mean := self._worst(federation, name))]
-            rivals.sort(key=lambda mean: mean["regret"])
-            best = next((m for m in rivals if not needs_server_data(m["method"])), None)
-            helped = next((m for m in rivals if needs_server_data(m["method"])), None)
-            met = _ABSENT
-            if ours and (best or ours["regret"] < 0.02):
-                half = best["regret"] / 2 if best else 0
-                met = "yes" if ours["regret"] <= half or ours["regret"] < 0.02 else "no"
-            shares = _under(self._worst(federation, field.HONEST_SHARES))
-            rows.append([federation.name, _under(ours), _named(best), met, shares, _named(helped)])
-        helps = [f"{OURS} with known shares", "Best with server data"]
-        return ["Federation", OURS, "Best rival", "Half, or under 0.02", *helps], rows
-
-    def _tables(self) -> Iterator[tuple[str, Table]]:
-        yield "Regret under each method's own worst attack", self.headline()
-        if OURS in self.plan.methods:
-            yield f"{OURS} with no attack", self._clean()
-            yield (
-                f"{OURS} under attacks that leave counts true and are not aimed at it",
-                self._plain(),
+            rivals = [name for name in federation.methods if name not in VARIANTS]
+            helped = list(filter(needs_server_data, rivals))
+            rows.append(
+                [
+                    federation.name,
+                    _under(self._worst(federation, OURS)),
+                    _figure(self._worst(federation, CONSTANT), "regret"),
+                    self._best(federation, (name for name in rivals if name not in helped)),
+                    self._best(federation, helped),
+                ]
             )
-            yield f"{OURS} with known shares, under its worst attacks", self._with_shares()
-            yield f"Runs in which {OURS} excluded an honest client", self._wronged()
-            yield f"{OURS} by attack, on {field.REFERENCE.name}", self._by_attack()
-            yield field.CERTIFY, self._certified()
-        for federation in self.plan.federations:
-            title = f"Every method on {federation.name}, with {federation.attackers} attacking"
-            yield title, self._ranking(federation)
-        yield "Runs that failed, and are in no mean", self._failures()
+        return ["Federation", OURS, CONSTANT, "Best rival", "Best with labelled server rows"], rows
 
     def _clean(self) -> Table:
-        figures = ("accuracy", "gap", "accuracy_lost", "gap_excess")
-        rows = [
-            [federation.name, *(with_margin(mean, figure) for figure in figures)]
-            for federation in self.plan.federations
-            if (mean := self._worst(federation, OURS, among=[NO_ATTACK]))
-        ]
-        return ["Federation", "Accuracy", "Gap", "Accuracy lost", "Gap in excess"], rows
+        rows, clean = [], {"attack": NO_ATTACK, "method": OURS}
+        for federation in self.plan.federations:
+            runs = self._runs(federation=federation.name, **clean)
+            for mean in self.scores.means.filter(federation=federation.name, **clean).to_dicts():
+                rows.append(
+                    [
+                        *(federation.name, federation.split, str(federation.attackers)),
+                        *(_figure(mean, name) for name in ("accuracy", "accuracy_lost", "gap")),
+                        _share(runs, _CERTIFIED),
+                        _share(runs, pl.col("honest_excluded") > 0),
+                        str(runs["rounds_taken"].max()),
+                    ]
+                )
+        figures = ["Accuracy", "Lost against the oracle", "Gap", "Certified"]
+        return ["Federation", "Split", "f", *figures, "Honest excluded", "Most rounds"], rows
 
-    def _plain(self) -> Table:
+    def _variants(self) -> Table:
+        others = [name for name in VARIANTS if name != OURS]
         rows = [
-            [
-                federation.name,
-                *self._extremes(federation, OURS, field.PLAIN_ATTACKS),
-                with_margin(mean, "gap_excess"),
-            ]
-            for federation in self.plan.federations
-            if (mean := self._worst(federation, OURS, among=[BEHAVE]))
+            [each.name, each.split, *(_under(self._worst(each, name)) for name in others)]
+            for each in self.plan.federations
+            if set(others) & set(each.methods)
         ]
-        last = "Gap in excess if the attackers behave"
-        return ["Federation", "Most accuracy lost", "Most gap in excess", last], rows
+        return ["Federation", "Split", *others], rows
 
-    def _with_shares(self) -> Table:
-        rows = [
-            [
-                federation.name,
-                "Dirichlet" if federation.dirichlet else "natural",
-                *self._extremes(federation, field.HONEST_SHARES),
-                *self._extremes(federation, field.TABLE_SHARES),
-            ]
-            for federation in self.plan.federations
-        ]
-        honest = ["Honest clients' shares: accuracy lost", "Gap in excess"]
-        whole = ["Whole table's, same attacks: accuracy lost", "Gap in excess"]
-        return ["Federation", "Split", *honest, *whole], rows
+    def _over_target(self) -> Table:
+        each = ((name, self._attacked(method=name)) for name in VARIANTS)
+        return ["Method", *_OVER], [[name, *_over(runs)] for name, runs in each if runs.height]
 
-    def _wronged(self) -> Table:
-        """Each attack counts equally, however many seeds it was run on."""
-        attack, ours = pl.col("attack"), self.scores.means.filter(method=OURS)
-        kinds = (attack == NO_ATTACK, ~attack.is_in([NO_ATTACK, BEHAVE]), attack == "frame")
-        parts = {each.name: ours.filter(federation=each.name) for each in self.plan.federations}
-        rows = [
-            [name, *(_mean(means.filter(kind)["wronged"], ".1%") for kind in kinds)]
-            for name, means in (parts | {"all": ours}).items()
-        ]
-        return ["Federation", "No attack", "Mean over attacks", "Under frame"], rows
+    def _over_target_by_federation(self) -> Table:
+        rows = []
+        for federation in self.plan.federations:
+            if mean := self._worst(federation, OURS, "overshoot"):
+                runs = self._attacked(federation=federation.name, method=OURS)
+                worst = f"{_figure(mean, 'overshoot')} {mean['attack']}"
+                rows.append([federation.name, *_over(runs), worst])
+        return ["Federation", *_OVER, "Most past the target"], rows
 
-    def _by_attack(self) -> Table:
-        rows = [
-            [
-                "the attackers behave" if mean["attack"] == BEHAVE else mean["attack"],
-                *(with_margin(mean, figure) for figure in ("accuracy", "gap", "regret")),
-                f"{mean['wronged']:.0%}",
-            ]
-            for mean in self.scores.worst(field.REFERENCE, OURS, among=[*self.plan.attacks, BEHAVE])
-        ]
-        return ["Attack", "Accuracy", "Gap", "Regret", "Runs that exclude an honest client"], rows
+    def _fresh(self) -> Table:
+        rows, over = [], pl.col("gap") > field.TARGET
+        for name in VARIANTS:
+            runs = self._runs(federation=field.FRESH.name, method=name).filter(_CERTIFIED)
+            if runs.height:
+                clean, widest = runs.filter(attack=NO_ATTACK), runs["gap"].max()
+                rows.append([name, _share(runs, over), _share(clean, over), format(widest, ".3f")])
+        return ["Method", "All runs", "With no attack", "Widest gap"], rows
 
-    def _certified(self) -> Table:
-        runs = self.scores.runs.filter(pl.col("error").is_null(), method=field.CERTIFY)
+    def _attacks(self) -> Table:
+        runs = self._runs(method=OURS).filter(pl.col("seed").is_in(self.plan.screening))
+        attacks = runs.drop_nulls("regret").sort("regret", descending=True).partition_by("attack")
         rows = [
             [
-                str(federation),
-                str(attack),
-                f"{(each['verdict'] == 'certified').sum()} of {each.height}",
-                _mean(each["accuracy"]),
-                _mean(each["bound"]),
-                str((each["accuracy"] < each["majority_accuracy"]).sum()),
+                each["attack"][0],
+                _spread(each["regret"]),
+                f"{each['regret'][0]:.3f} {each['federation'][0]}",
+                _share(each, _CERTIFIED),
             ]
-            for (federation, attack), each in runs.group_by(
-                "federation", "attack", maintain_order=True
-            )
+            for each in attacks
         ]
-        return ["Federation", "Attack", "Certified", "Accuracy", "Bound", "Below majority"], rows
+        return ["Attack", "Regret", "Most", "Certified"], rows
 
-    def _ranking(self, federation: Federation) -> Table:
-        screened = self.scores.runs.filter(
+    def _rivals(self) -> Table:
+        runs = self._runs().filter(
+            ~pl.col("method").is_in([field.ORACLE, CONSTANT]),
             pl.col("attack").is_in(field.COMMON_ATTACKS),
-            pl.col("seed").is_in(self.plan.screening_on(federation)),
-            federation=federation.name,
+            pl.col("seed").is_in(self.plan.screening),
         )
-        methods = [*self.plan.methods, field.HONEST_SHARES]
-        means = [mean for method in methods if (mean := self._worst(federation, method))]
-        means.sort(key=lambda mean: (_helped(mean["method"]), mean["regret"]))
-        if oracle := self._worst(federation, field.ORACLE, among=[BEHAVE]):
-            means.insert(0, oracle | {"attack": _ABSENT})
+        means = runs.group_by("federation", "method", "attack").agg(pl.col("regret").mean())
+        worst = {
+            key: format(each["regret"].max(), ".3f")
+            for key, each in means.drop_nulls().group_by("federation", "method")
+        }
+        # Those that the most methods meet on.
+        most = max(len(each.methods) for each in self.plan.federations)
+        places = [each for each in self.plan.federations if len(each.methods) == most]
         rows = [
-            [
-                mean["method"] + " (server data)" * _helped(mean["method"]),
-                _mean(screened.filter(method=mean["method"])["regret"]),
-                mean["attack"],
-                *(with_margin(mean, figure) for figure in ("regret", "accuracy", "gap")),
-            ]
-            for mean in means
+            [method, *(worst.get((each.name, method), _ABSENT) for each in places)]
+            for method in places[0].methods
         ]
-        mean_regret = "Mean regret (common attacks, screening seeds)"
-        return ["Method", mean_regret, "Worst attack", "Regret", "Accuracy", "Gap"], rows
+        return ["Method", *(each.name for each in places)], rows
 
     def _failures(self) -> Table:
         failed = self.scores.runs.drop_nulls("error")
@@ -201,37 +187,52 @@ class Standings:
         ]
         return ["Federation", "Method", "Attacks", "Runs", "First error"], rows
 
-    def _extremes(
-        self, federation: Federation, method: str, among: Iterable[str] | None = None
-    ) -> list[str]:
-        figures = ("accuracy_lost", "gap_excess")
-        return [_under(self._worst(federation, method, name, among), name) for name in figures]
+    def _runs(self, **where: str) -> pl.DataFrame:
+        return self.scores.runs.filter(pl.col("error").is_null(), **where)
 
-    def _worst(
-        self,
-        federation: Federation,
-        method: str,
-        figure: str = "regret",
-        among: Iterable[str] | None = None,
-    ) -> Mean | None:
-        confirmed = self.scores.worst(federation, method, figure, among, len(self.plan.seeds))
+    def _attacked(self, **where: str) -> pl.DataFrame:
+        return self._runs(**where).filter(pl.col("attack") != NO_ATTACK)
+
+    def _bounded(self) -> pl.DataFrame:
+        return self._runs().filter(pl.col("method") != field.WITH_REFERENCE)
+
+    def _worst(self, federation: Federation, method: str, figure: str = "regret") -> Mean | None:
+        confirmed = self.scores.worst(federation, method, figure, len(self.plan.seeds))
         return confirmed[0] if confirmed else None
 
+    def _best(self, federation: Federation, rivals: Iterable[str]) -> str:
+        means = [mean for name in rivals if (mean := self._worst(federation, name))]
+        best = min(means, key=lambda mean: mean["regret"], default=None)
+        return f"{best['method']}: {_under(best)}" if best else _ABSENT
 
-def _under(mean: Mean | None, figure: str = "regret") -> str:
+
+def _over(runs: pl.DataFrame) -> list[str]:
+    over = pl.col("overshoot") > SLACK
+    return [
+        _share(runs, over),
+        _share(runs.filter(_CERTIFIED), over),
+        _share(runs, _CERTIFIED),
+        _share(runs, pl.col("honest_excluded") > 0),
+    ]
+
+
+def _share(runs: pl.DataFrame, condition: pl.Expr) -> str:
+    count = runs.filter(condition).height
+    return f"{count:,} of {runs.height:,} ({count / runs.height:.1%})" if runs.height else _ABSENT
+
+
+def _spread(values: pl.Series) -> str:
+    return _figure({"x": values.mean(), "x_95": values.quantile(0.95, "linear")}, "x")
+
+
+def _figure(mean: Mean | None, figure: str) -> str:
+    if mean is None or mean[figure] is None:
+        return _ABSENT
+    return f"{mean[figure]:z.3f} ({mean[f'{figure}_95']:z.3f})"
+
+
+def _under(mean: Mean | None) -> str:
     if mean is None:
         return _ABSENT
     failed = f", {mean['failed']} failed" if mean["failed"] else ""
-    return f"{with_margin(mean, figure)} ({mean['attack']}{failed})"
-
-
-def _named(mean: Mean | None) -> str:
-    return f"{mean['method']}: {_under(mean)}" if mean else _ABSENT
-
-
-def _mean(values: pl.Series, form: str = ".3f") -> str:
-    return format(values.mean(), form) if values.count() else _ABSENT
-
-
-def _helped(method: str) -> bool:
-    return is_rival(method) and needs_server_data(method)
+    return f"{_figure(mean, 'regret')} {mean['attack']}{failed}"
