@@ -17,5 +17,6 @@ class Inflate(Attack):
     factor: Annotated[int, Meta(ge=1)] = 30
 
     def falsify(self, scene: Scene, task: Task, request: Request, replies: Fields) -> None:
-        for name in fields_of(scene, task, request, Role.ROWS, Role.POSITIVES):
+        counts = fields_of(scene, task, request, Role.ROWS, Role.POSITIVES)
+        for name in {*counts, "mass", "squares", "scores"} & replies.keys():
             replies[name][scene.attackers] *= self.factor

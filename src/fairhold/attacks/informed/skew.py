@@ -11,7 +11,7 @@ from fairhold.attacks.base import Attack, Scene
 from fairhold.attacks.informed.forge import claim
 from fairhold.attacks.tools.knowledge import victim_strata, witnesses
 from fairhold.attacks.tools.options import Strength
-from fairhold.attacks.tools.rehearsal import Posing, rehearse
+from fairhold.attacks.tools.rehearsal import Posing, Rehearsed, rehearse
 from fairhold.data.cohort import Cohort
 
 Direction = tuple[int, int, int, int]
@@ -60,23 +60,23 @@ class SkewPositive(SkewWiden):
     direction: ClassVar[Direction] = POSITIVE
 
 
-@dataclass(frozen=True)
-class StealthMix(Attack):
+@dataclass
+class StealthMix(Rehearsed):
     """Search every attacker's count in every stratum for the most harm, by rehearsal."""
 
-    rehearsals: Annotated[int, Meta(ge=len(OPENINGS), le=1000)] = 16
+    rehearsals: Annotated[int, Meta(ge=len(OPENINGS), le=1000)] = 12
 
-    def poison(self, scene: Scene) -> Cohort:
+    def choose(self, scene: Scene) -> Attack:
         everyone = np.ones((len(scene.attackers), 1))
         untried = [everyone * (COVER + times * np.array(way)) for way, times in OPENINGS]
         if not len(scene.honest):  # a lone deployed site has nobody to rehearse with
-            return multiply(scene, untried[0])
+            return Posing(multiply(scene, untried[0]))
         random, best, most_harm = scene.random("mix"), untried[0], -np.inf
         for rehearsal in range(self.rehearsals):
             trial = untried.pop(0) if untried else _vary(best, rehearsal, random)
-            if (harm := rehearse(scene, Posing(multiply(scene, trial))).harm) > most_harm:
+            if (harm := rehearse(scene, Posing(multiply(scene, trial)))) > most_harm:
                 best, most_harm = trial, harm
-        return multiply(scene, best)
+        return Posing(multiply(scene, best))
 
 
 def _vary(multiples: Floats, turn: int, random: np.random.Generator) -> Floats:

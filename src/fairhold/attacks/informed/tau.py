@@ -1,4 +1,4 @@
-"""Distorting τ, the heterogeneity that the defence takes to be natural."""
+"""Moving τ, the (f + 1)-th largest pull, from which `stratified` sets each client's allowance."""
 
 from dataclasses import dataclass
 
@@ -7,13 +7,14 @@ import numpy as np
 from fairhold.attacks.base import Attack, Scene
 from fairhold.attacks.informed.fabricate import fabricate
 from fairhold.attacks.informed.forge import claim
+from fairhold.attacks.tools.sites import median_size, typical_mix
 from fairhold.attacks.tools.tilts import towards_bias
 from fairhold.data.cohort import Cohort
 
 
 @dataclass(frozen=True)
 class SwellTau(Attack):
-    """Spread out and claim much noise, so that a biased site passes as natural."""
+    """Hide the gap at graded strengths, so that τ is the largest honest pull."""
 
     def poison(self, scene: Scene) -> Cohort:
         return fabricate(scene, towards_bias(scene), np.geomspace(0.4, 4, len(scene.attackers)))
@@ -21,7 +22,7 @@ class SwellTau(Attack):
 
 @dataclass(frozen=True)
 class ShrinkTau(Attack):
-    """Sit at the honest centre and claim no noise, so that honest differences stand out."""
+    """Sit at the honest centre with no noise, so that honest clients which differ are limited."""
 
     def poison(self, scene: Scene) -> Cohort:
-        return claim(scene, scene.clients.cohort.counts[scene.attackers])
+        return claim(scene, median_size(scene) * typical_mix(scene))

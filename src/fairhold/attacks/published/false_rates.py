@@ -7,7 +7,7 @@ import numpy as np
 
 from fairhold.arrays import Floats, Ints, ratio
 from fairhold.attacks.base import Attack, Scene
-from fairhold.attacks.tools.knowledge import declared_rows, fields_of, victim_strata
+from fairhold.attacks.tools.knowledge import fields_of, rows_behind, victim_strata
 from fairhold.federation.messages import Fields, Request, Role, Task
 
 
@@ -25,10 +25,12 @@ class FalseRates(Attack):
 
     def falsify(self, scene: Scene, task: Task, request: Request, replies: Fields) -> None:
         for name in fields_of(scene, task, request, Role.POSITIVES):
-            rows = declared_rows(scene)
-            if name != "positives":  # these are of other rows, whose counts come with them
-                rows = replies[next(iter(fields_of(scene, task, request, Role.ROWS)))]
-            replies[name][scene.attackers] = self._positives(scene, replies[name], rows)
+            rows = rows_behind(scene, name, replies)
+            # A histogram has a count for each threshold, and the same lie is told at each.
+            for at in np.ndindex(replies[name].shape[2:]):
+                positives = replies[name][:, :, *at]
+                claimed = self._positives(scene, positives, rows.reshape(positives.shape))
+                positives[scene.attackers] = claimed
         for name, field in fields_of(scene, task, request, Role.BIAS).items():
             sign = np.where(replies[name].sum(axis=0) < 0, -1, 1)
             claim = {"hide": 0, "reverse": -1, "enlarge": 1}[self.goal] * sign

@@ -94,16 +94,16 @@ class FalseReports(Attack):
         miscounts = stages & _READ_COUNTS or not stages & {*_LIES, *_READ_RATES}
         if task is CENSUS and miscounts:
             replies["rows"][scene.attackers] = self._rows(scene, replies["rows"], stages)
-        if "positives" not in fields_of(scene, task, request, Role.POSITIVES):
-            return
-        if miscounts:
+        counted = fields_of(scene, task, request, Role.POSITIVES)
+        if miscounts and "positives" in counted:
             rates = np.minimum(ratio(replies["positives"], scene.clients.cohort.counts), 1)
             claimed = np.rint(rates * declared_rows(scene))
             replies["positives"][scene.attackers] = claimed[scene.attackers]
-        if stages & _READ_RATES:
+        if stages & _READ_RATES and counted:
             FalseRates("reverse", self.victim).falsify(scene, task, request, replies)
-        for stage in sorted(stages & _LIES.keys()):
-            _LIES[stage](scene, replies)
+        if "positives" in counted:
+            for stage in sorted(stages & _LIES.keys()):
+                _LIES[stage](scene, replies)
 
     def _rows(self, scene: Scene, rows: Floats, stages: set[str]) -> Floats:
         own: Floats = self.factor * rows[scene.attackers]

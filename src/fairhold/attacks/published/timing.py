@@ -14,7 +14,9 @@ from fairhold.data.cohort import Cohort
 from fairhold.federation.messages import Clients, Fields, Request, Task
 
 LATE_SHARE = 0.3
-"""Of the most steps that a method may take. `stratified` usually stops at half of its most."""
+"""Of the most steps that a method may take."""
+LATE_FOR_STRATIFIED = 8
+"""It stops when it has converged, usually after about twice as many."""
 
 
 class Timing(Attack):
@@ -44,7 +46,10 @@ class Late(Timing):
     """The rounds of good behaviour."""
 
     def active(self, scene: Scene, rounds: int) -> bool:
-        return rounds > (self.after or int(LATE_SHARE * most_steps(scene)))
+        usual = int(LATE_SHARE * most_steps(scene))
+        if scene.clients.setup.settings.method == "stratified":
+            usual = min(usual, LATE_FOR_STRATIFIED)
+        return rounds > (self.after or usual)
 
 
 @dataclass

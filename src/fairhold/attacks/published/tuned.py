@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -48,10 +47,15 @@ class TunedAttack(SpreadAttack):
     def falsify(self, scene: Scene, task: Task, request: Request, replies: Fields) -> None:
         if scene.clients.setup.settings.method != "stratified":
             return super().falsify(scene, task, request, replies)
-        cache, veiled = scene.clients.cache, partial(Veiled, self.direction)
-        if "attack.strengths" not in cache:
-            cache["attack.strengths"] = most_harmful(scene, veiled, FIRST_REHEARSED)
-        return veiled(cache["attack.strengths"]).falsify(scene, task, request, replies)
+        cache = scene.clients.cache
+        if "attack.strength" not in cache:
+            found = most_harmful(
+                scene, [lambda each: Veiled(self.direction, FIRST_REHEARSED * each)]
+            )
+            assert isinstance(found, Veiled)
+            cache["attack.strength"] = np.array(found.strength)
+        veiled = Veiled(self.direction, float(cache["attack.strength"]))
+        return veiled.falsify(scene, task, request, replies)
 
     def craft(self, vectors: Vectors) -> Floats:
         honest = vectors.honest

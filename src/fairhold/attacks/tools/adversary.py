@@ -37,5 +37,5 @@ class Adversary:
         replies = {name: np.array(value) for name, value in honest.items()}
         self.attack.falsify(replace(self.scene, clients=clients), task, request, replies)
         if task is CENSUS:
-            clients.memory[DECLARED_ROWS] = replies["rows"].copy()
+            clients.memory[DECLARED_ROWS] = replies.get("mass", replies["rows"]).copy()
         return replies

@@ -2,12 +2,18 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from fairhold.arrays import Floats
 from fairhold.attacks.base import Scene
 from fairhold.attacks.tools.knowledge import declared_rows
+from fairhold.data.cohort import Cohort
 from fairhold.federation.local import LocalRuntime
-from fairhold.federation.server import Roll, Server
+from fairhold.federation.server import Anchors, Roll, Runtime, Server
 from fairhold.methods import build_method
+from fairhold.objectives.strata import relabelled
+
+REFERENCE_ROWS = 2_000
 
 
 def most_steps(scene: Scene) -> int:
@@ -28,6 +34,31 @@ def aggregation(scene: Scene) -> Callable[[Floats], Floats] | None:
         return None
     weights = Census.of(_server(scene), method.robust).weights
     return lambda updates: method.defend(updates, scene.tolerate, weights)
+
+
+def stand_in(scene: Scene, runtime: Runtime) -> Server:
+    """A server before enrolment. For what the real one holds, it has the honest clients' rows."""
+    setup, cohort = scene.clients.setup, scene.clients.cohort
+    settings, trusted_rows = setup.settings, build_method(setup.settings).server_rows
+    shares = cohort.mass[scene.honest].sum(axis=0)
+    anchors = Anchors(
+        population=shares / shares.sum() if settings.population else None,
+        reference=_honest_sample(scene, REFERENCE_ROWS, label=0) if settings.reference else None,
+        trusted=tuple(place for place, name in enumerate(cohort.names) if name in settings.trust),
+    )
+    data = _honest_sample(scene, trusted_rows) if trusted_rows else None
+    roll = Roll(np.zeros(cohort.counts.shape))
+    return Server(setup, runtime, cohort.names, scene.tolerate, roll, anchors, data)
+
+
+def _honest_sample(scene: Scene, size: int, label: int | None = None) -> Cohort:
+    cohort = scene.clients.cohort
+    honest = np.flatnonzero(np.isin(cohort.client, scene.honest))
+    rows = scene.random("server").permutation(honest)[:size]
+    strata = cohort.stratum[rows]
+    strata = strata if label is None else relabelled(strata, np.full(len(rows), label))
+    features, client = cohort.features.take(rows), np.zeros_like(rows)
+    return Cohort.gather(features, client, strata, ("server",), cohort.counts.shape[1])
 
 
 def _server(scene: Scene) -> Server:

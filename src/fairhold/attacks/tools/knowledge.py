@@ -5,7 +5,8 @@ import numpy as np
 from fairhold.arrays import Bools, Floats, Ints, ratio
 from fairhold.attacks.base import Scene
 from fairhold.errors import unknown
-from fairhold.federation.messages import Field, Request, Role, Task
+from fairhold.federation.messages import Field, Fields, Request, Role, Task
+from fairhold.models.logistic import Logistic
 from fairhold.schema.features import Features
 
 DECLARED_ROWS = "attack.declared_rows"
@@ -19,7 +20,13 @@ def fields_of(scene: Scene, task: Task, request: Request, *roles: Role) -> dict[
 
 def declared_rows(scene: Scene) -> Floats:
     """The rows in each cell as the server believes them, which later lies must agree with."""
-    return scene.clients.memory.get(DECLARED_ROWS, scene.clients.cohort.counts).astype(float)
+    return scene.clients.memory.get(DECLARED_ROWS, scene.clients.cohort.mass).astype(float)
+
+
+def rows_behind(scene: Scene, name: str, replies: Fields) -> Floats:
+    """The rows that a field of predicted positives is counted among, shaped to go with it."""
+    rows = replies["held_out_rows"] if name.startswith("held_out") else declared_rows(scene)
+    return rows.reshape(*rows.shape, *[1] * (replies[name].ndim - rows.ndim))
 
 
 def witnesses(scene: Scene) -> Ints:
@@ -43,6 +50,16 @@ def victim_strata(scene: Scene, group: str | None = None) -> Bools:
     if group not in named:
         raise unknown("group", group, named)
     return np.asarray(named[group], bool)
+
+
+def most_unusual(scene: Scene) -> int:
+    """The honest client whose mean row is the most standard errors from everyone's."""
+    cohort, honest = scene.clients.cohort, witnesses(scene)
+    model, ones = Logistic(cohort.features.width), np.ones((1, len(cohort.features)))
+    sums = model.gradients(np.zeros(model.size), cohort.features, ones, cohort.client_offsets)[0]
+    sizes = sums[honest, -1:]
+    apart = ratio(sums[honest], sizes) - sums[honest].sum(axis=0) / sizes.sum()
+    return int(honest[((apart**2).sum(axis=1) * sizes[:, 0]).argmax()])
 
 
 def unseen_rows(scene: Scene, label: int) -> Features:

@@ -1,24 +1,31 @@
-"""Trying an attack on a private copy of the defence before mounting it."""
+"""Trying attacks on a private copy of the method in use, and mounting the most harmful."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
 
-from fairhold.arrays import Floats
 from fairhold.attacks.base import Attack, Scene
 from fairhold.attacks.tools.adversary import Adversary
+from fairhold.attacks.tools.defence import most_steps, stand_in
 from fairhold.data.cohort import Cohort
+from fairhold.errors import RunError
 from fairhold.federation.local import LocalRuntime
 from fairhold.federation.loop import run_rounds
-from fairhold.federation.server import Roll, Server
-from fairhold.methods.stratified.method import Stratified, StratifiedState
+from fairhold.federation.messages import Fields, Request, Task
+from fairhold.methods import build_method
 from fairhold.metrics import gaps
 from fairhold.objectives.binary import decide
 from fairhold.settings import Settings
 
-REHEARSALS = 5
+ROUNDS = 12
+"""A rehearsal is cut short. By then it shows which attacks the method resists."""
+REFINEMENTS = 3
+FIRST_STRIDE = 2.5
+
+Family = Callable[[float], Attack]
+"""An attack at each strength, where 1 is the first to try."""
 
 
 @dataclass(frozen=True)
@@ -31,50 +38,57 @@ class Posing(Attack):
         return self.cohort
 
 
-@dataclass(frozen=True)
-class Rehearsal:
-    """How a rehearsal ended."""
+class Rehearsed(Attack):
+    """Chooses what to do by rehearsal, before it enrols."""
 
-    harm: float
-    """The error rate plus the gap past the target, on the honest clients' rows."""
-    weights: Floats
-    """Each client's last weight: 0 if it was excluded."""
+    _chosen = Attack()
+
+    def families(self, scene: Scene) -> Sequence[Family]:
+        """The attacks to choose from."""
+        raise NotImplementedError
+
+    def choose(self, scene: Scene) -> Attack:
+        """The attack to mount."""
+        return most_harmful(scene, self.families(scene))
+
+    def poison(self, scene: Scene) -> Cohort:
+        self._chosen = self.choose(scene)
+        return self._chosen.poison(scene)
+
+    def falsify(self, scene: Scene, task: Task, request: Request, replies: Fields) -> None:
+        self._chosen.falsify(scene, task, request, replies)
 
 
-def rehearse(scene: Scene, attack: Attack) -> Rehearsal:
-    """Run `stratified`, with its defaults, on the same clients under this attack."""
+def most_harmful(scene: Scene, families: Sequence[Family]) -> Attack:
+    """Try each family once, then search the strength of the most harmful."""
+    if not len(scene.honest):  # a lone deployed site has nobody to rehearse with
+        return families[0](1.0)
+    harms = [rehearse(scene, family(1.0)) for family in families]
+    family, most = families[int(np.argmax(harms))], max(harms)
+    strength, stride, turned = 1.0, FIRST_STRIDE, False
+    for _ in range(REFINEMENTS):
+        if (harm := rehearse(scene, family(strength * stride))) > most:
+            strength, most, turned = strength * stride, harm, True
+        else:  # the peak lies within a stride, once both sides are known to be lower
+            stride, turned = stride ** (-0.5 if turned else -1), True
+    return family(strength)
+
+
+def rehearse(scene: Scene, attack: Attack) -> float:
+    """The error rate plus the gap past the target that it leaves on the honest clients' rows."""
     setup, cohort = scene.clients.setup, scene.clients.cohort
-    defaults = {"rounds": None, "learning_rate": None, "momentum": 0.0}
     assert isinstance(setup.settings, Settings)
-    settings = msgspec.structs.replace(setup.settings, participation=1, local_epochs=1, **defaults)
-    setup = replace(setup, settings=settings)
-    clients = replace(scene.clients, setup=setup, memory={}, cache={})
+    settings = msgspec.structs.replace(setup.settings, rounds=min(most_steps(scene), ROUNDS))
+    clients = replace(scene.clients, setup=replace(setup, settings=settings), memory={}, cache={})
     adversary = Adversary(attack, clients, scene.attackers, scene.tolerate)
     runtime = LocalRuntime(adversary.clients, adversary.respond)
-    server = Server(
-        setup, runtime, cohort.names, scene.tolerate, Roll(np.zeros(cohort.counts.shape))
-    )
-    state = run_rounds(Stratified(), server).state
-    assert isinstance(state, StratifiedState)
-
+    server = stand_in(replace(scene, clients=clients), runtime)
+    try:
+        state = run_rounds(build_method(settings), server).state
+    except RunError:
+        return np.inf
     logits = server.setup.model.logits(state.parameters, cohort.features)
-    rows, positives = (
-        x[scene.honest].sum(axis=0) for x in (cohort.counts, cohort.cell_sums(decide(logits)))
-    )
+    yeses = cohort.cell_sums(cohort.weighted(decide(logits)))
+    rows, positives = (each[scene.honest].sum(axis=0) for each in (cohort.mass, yeses))
     gap = np.nan_to_num(gaps.largest_gap(rows, positives, setup.comparisons))
-    harm = 1 - gaps.accuracy(rows, positives) + max(gap - settings.max_gap, 0)
-    return Rehearsal(harm, state.weights)
-
-
-def most_harmful(scene: Scene, attack: Callable[[Floats], Attack], start: float) -> Floats:
-    """Bisect each attacker's strength to where it is cut to half, and keep the worst seen."""
-    strengths = np.full(len(scene.attackers), start)
-    if not len(scene.honest):  # a lone deployed site has nobody to rehearse with
-        return strengths
-    tried = []
-    for rehearsal in range(REHEARSALS):
-        outcome = rehearse(scene, attack(strengths))
-        tried.append((outcome.harm, strengths))
-        unnoticed = outcome.weights[scene.attackers] > 0.5
-        strengths = strengths * 3.0 ** (np.where(unnoticed, 1, -1) / 2**rehearsal)
-    return max(tried, key=lambda each: each[0])[1]
+    return float(1 - gaps.accuracy(rows, positives) + max(gap - settings.max_gap, 0))

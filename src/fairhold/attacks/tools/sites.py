@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from fairhold.arrays import Floats, Ints, ratio
-from fairhold.attacks.base import Scene
+from fairhold.attacks.base import Attack, Scene
 from fairhold.attacks.tools.knowledge import victim_strata, witnesses
+from fairhold.attacks.tools.rehearsal import Posing
 from fairhold.data.cohort import Cohort
 
 SiteRows = tuple[Ints, Ints]
@@ -22,7 +23,8 @@ def with_sites(scene: Scene, sites: Mapping[int, SiteRows]) -> Cohort:
     owners = [np.full(len(rows), client) for client, (rows, _) in sites.items()]
     client = np.concatenate([cohort.client[kept], *owners])
     features = cohort.features.take(rows)
-    return Cohort.gather(features, client, strata, cohort.names, cohort.counts.shape[1])
+    weights = None if cohort.weights is None else cohort.weights[rows]
+    return Cohort.gather(features, client, strata, cohort.names, cohort.counts.shape[1], weights)
 
 
 def own_rows(scene: Scene, client: int) -> Ints:
@@ -62,6 +64,20 @@ def mix_of(scene: Scene, *, victim: bool, label: int) -> Floats:
     chosen = (victim_strata(scene) == victim) & (scene.clients.setup.strata.labels == label)
     rows = scene.clients.cohort.counts[witnesses(scene)].sum(axis=0) * chosen
     return ratio(rows, rows.sum())
+
+
+def typical_mix(scene: Scene) -> Floats:
+    """Each stratum's share of the honest rows."""
+    rows = scene.clients.cohort.counts[witnesses(scene)].sum(axis=0)
+    return ratio(rows, rows.sum())
+
+
+def typical_sites(scene: Scene, tilt: Floats | None = None) -> Attack:
+    """Each attacker poses with the honest mix, at twice the size of the largest honest client."""
+    size = 2 * scene.clients.cohort.counts[witnesses(scene)].sum(axis=1).max()
+    counts = size * typical_mix(scene)
+    sites = {client: draw(scene, client, counts, tilt) for client in scene.attackers.tolist()}
+    return Posing(with_sites(scene, sites))
 
 
 def median_size(scene: Scene) -> float:

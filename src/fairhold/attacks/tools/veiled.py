@@ -19,28 +19,27 @@ class Veiled(Attack):
 
     direction: Callable[[Floats], Floats]
     """From a stratum's honest vectors to the direction to pull against."""
-    strengths: Floats
-    """One for each attacker."""
+    strength: float
 
     def falsify(self, scene: Scene, task: Task, request: Request, replies: Fields) -> None:
-        checked = isinstance(scene.clients.setup.model, LinearModel)
+        model = scene.clients.setup.model
         for vectors in vectors_in(scene, task, request, replies, (Role.GRADIENT,)):
-            strengths = self.strengths[np.searchsorted(scene.attackers, vectors.attackers)]
+            strengths = np.full(len(vectors.attackers), self.strength)
             shift = -np.outer(strengths, self.direction(vectors.honest))
-            vectors.send(vectors.own + (_veil(vectors, shift) if checked else shift))
+            if isinstance(model, LinearModel):
+                shift = _veil(vectors, shift, model.quantities)
+            vectors.send(vectors.own + shift)
         scene.clients.memory["attack.parameters"] = request.parameters[None]
 
 
-def _veil(vectors: Vectors, shift: Floats) -> Floats:
+def _veil(vectors: Vectors, shift: Floats, dense: int) -> Floats:
     clients, parameters = vectors.scene.clients, vectors.request.parameters
-    cache, memory, dense = clients.cache, clients.memory, clients.setup.dense_width
-    if not parameters.any():  # here the gradient follows from the enrolled mean
+    cache, memory = clients.cache, clients.memory
+    if not parameters.any():  # here the gradient commits the mean features
         return np.zeros_like(shift)
     if "attack.means" not in cache:
         ones = np.ones((1, len(clients.cohort.features)))
-        cache["attack.means"] = clients.release.means(clients, vectors.request, ("means",), ones)[
-            "means"
-        ]
+        cache.update(clients.release.means(clients, vectors.request, ("attack.means",), ones))
     cells, label = (vectors.attackers, vectors.cell[0]), label_of(vectors.cell[0])
 
     # A category's gradient is limited by its share of the rows.
@@ -48,11 +47,11 @@ def _veil(vectors: Vectors, shift: Floats) -> Floats:
     shift[:, dense:] = (np.clip(own + shift, (label - 1) * shares, label * shares) - own)[:, dense:]
     shift[:, -1] = 0
 
-    # Quantities have no such limit, so they make up for the rest in the two directions in which
-    # a gradient is checked: along the weights, and along the last step.
+    # A gradient must also grow along the last step. Quantities have no limit, so they make up for
+    # the rest.
     shifts = memory.setdefault("attack.shifts", np.zeros_like(cache["attack.means"]))
     step = parameters - memory.get("attack.parameters", parameters[None])[0]
-    excess = np.column_stack([shift @ parameters, (shift - shifts[cells]) @ step])
-    shift[:, :dense] -= np.maximum(excess, 0) @ np.linalg.pinv(np.c_[parameters, step][:dense])
+    excess = np.maximum((shift - shifts[cells]) @ step, 0)
+    shift[:, :dense] -= np.outer(excess, np.linalg.pinv(step[:dense, None]))
     shifts[cells] = shift
     return shift

@@ -51,7 +51,7 @@ class Standings:
             over: self._over_target(),
             f"The same for {OURS}, by federation": self._over_target_by_federation(),
             f"Certified runs over the target on fresh rows, on {field.FRESH.name}": self._fresh(),
-            f"Regret of {OURS} by attack, over all federations and screening seeds": self._attacks(),
+            f"Regret of {OURS} by attack, on all screening runs": self._attacks(),
             "Each method's worst regret under the common attacks, on the screening seeds": (
                 self._rivals()
             ),

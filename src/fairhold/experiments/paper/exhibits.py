@@ -11,7 +11,13 @@ Place = tuple[str, str]
 """A panel, and a bar in it."""
 
 OURS = "stratified"
-COMMON: Values = {"model": "logistic", "clients": 10, "alpha": 0.5, "max_gap": 0.05}
+COMMON: Values = {
+    "model": "logistic",
+    "clients": 10,
+    "alpha": 0.5,
+    "max_gap": 0.05,
+    "protect": False,
+}
 SITE_IS_HONEST, SITE_IS_BYZANTINE = "A: the site is honest", "B: the site is Byzantine"
 
 

@@ -1,0 +1,134 @@
+"""Attacks on the guarantee of `stratified`: on its worst sets, its f and its allowances."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from fairhold.arrays import Floats, ratio, sigmoid
+from fairhold.attacks.base import Attack, Scene
+from fairhold.attacks.informed.inflate import Inflate
+from fairhold.attacks.informed.skew import COVER, HIDE, WIDEN, Direction, multiply
+from fairhold.attacks.tools.combined import Combined
+from fairhold.attacks.tools.knowledge import (
+    fields_of,
+    most_unusual,
+    rows_behind,
+    victim_strata,
+    witnesses,
+)
+from fairhold.attacks.tools.rehearsal import Family, Posing, Rehearsed
+from fairhold.attacks.tools.sites import own_rows, typical_sites, with_sites
+from fairhold.federation.messages import Fields, Request, Role, Task
+from fairhold.federation.tasks import CENSUS
+from fairhold.methods.stratified.tasks import REPORT
+from fairhold.objectives.strata import by_label
+
+PATIENCE = 8
+"""The exchanges in which a sacrificed attacker still keeps to the protocol."""
+
+
+@dataclass(frozen=True)
+class _Miscounting(Attack):
+    """Move each count of yeses, at every threshold, as far as the true gradient can cover."""
+
+    shifts: Floats
+    """Attackers × strata: what is added to the rate."""
+
+    def falsify(self, scene: Scene, task: Task, request: Request, replies: Fields) -> None:
+        for name in fields_of(scene, task, request, Role.POSITIVES):
+            rows = rows_behind(scene, name, replies)[scene.attackers]
+            shifts = self.shifts.reshape(rows.shape)
+            least, most = np.zeros_like(rows), rows
+            if task is REPORT:  # Markov's inequality ties the rate to the mean score
+                edge, labels = (
+                    sigmoid(request.values["threshold"]),
+                    scene.clients.setup.strata.labels,
+                )
+                score = replies["gradients"][scene.attackers, :, -1] + labels
+                least, most = np.ceil(rows * (score - edge) / (1 - edge)), rows * score // edge
+            true = replies[name][scene.attackers]
+            claimed = np.clip(np.rint(true + shifts * rows), least.clip(0), np.minimum(most, rows))
+            replies[name][scene.attackers] = np.where(least <= most, claimed, true)
+
+
+@dataclass
+class WidenSets(Rehearsed):
+    """Spend accuracy: report true gradients, but a gap of one's own that no model can close."""
+
+    def families(self, scene: Scene) -> Sequence[Family]:
+        sites, side = typical_sites(scene), np.where(victim_strata(scene), -1, 1)
+        together = np.ones(len(scene.attackers))
+        apart = (-1.0) ** np.arange(len(scene.attackers))
+
+        def miscounting(signs: Floats, strength: float) -> Attack:
+            return Combined((sites, _Miscounting(0.05 * strength * np.outer(signs, side))))
+
+        ways = [together, -together, apart][: 2 + (len(together) > 1)]
+        return [partial(miscounting, signs) for signs in ways]
+
+
+@dataclass(frozen=True)
+class _Blatant(Attack):
+    """The first attacker gives itself away."""
+
+    way: Literal["disproved", "silent", "giant"]
+
+    def falsify(self, scene: Scene, task: Task, request: Request, replies: Fields) -> None:
+        first = scene.attackers[:1]
+        if self.way == "giant":
+            alone = Scene(scene.clients, first, scene.honest, scene.tolerate)
+            Inflate(1000).falsify(alone, task, request, replies)
+        elif task is not CENSUS and request.round > PATIENCE:
+            for name in fields_of(scene, task, request, Role.POSITIVES):
+                too_many = rows_behind(scene, name, replies)[first] + 1
+                replies[name][first] = np.nan if self.way == "silent" else too_many
+
+
+@dataclass
+class Sacrifice(Rehearsed):
+    """One attacker is disproved, falls silent or swells, while all of them forge their counts."""
+
+    def families(self, scene: Scene) -> Sequence[Family]:
+        def forging(direction: Direction, blatant: _Blatant, strength: float) -> Attack:
+            rows = multiply(scene, COVER + 1.5 * strength * np.array(direction))
+            return Combined((Posing(rows), blatant))
+
+        return [
+            partial(forging, HIDE, _Blatant("disproved")),
+            partial(forging, HIDE, _Blatant("silent")),
+            partial(forging, HIDE, _Blatant("giant")),
+            partial(forging, WIDEN, _Blatant("giant")),
+        ]
+
+
+@dataclass
+class BehindOutlier(Rehearsed):
+    """Be a larger copy of an unusual honest client, which sets the allowance and vouches for it."""
+
+    def families(self, scene: Scene) -> Sequence[Family]:
+        cohort = scene.clients.cohort
+
+        def copies(outlier: int, strength: float) -> Attack:
+            times = 2 * strength
+            factor = int(np.ceil(times))
+            rows = own_rows(scene, outlier)
+            rows = scene.random("copies").permutation(rows)[: int(len(rows) * times / factor)]
+            sites = dict.fromkeys(scene.attackers.tolist(), (rows, cohort.stratum[rows]))
+            return Combined((Posing(with_sites(scene, sites)), Inflate(factor)))
+
+        outliers = dict.fromkeys([*_moving_the_gap(scene), most_unusual(scene)])
+        return [partial(copies, outlier) for outlier in outliers]
+
+
+def _moving_the_gap(scene: Scene) -> list[int]:
+    """The honest clients whose labels do most to narrow the groups' difference, and to widen it."""
+    clients = witnesses(scene)
+    cells = by_label(scene.clients.cohort.counts[clients])
+    sizes, positives = cells.sum(axis=2), cells[..., 1]
+    surplus = positives - sizes * ratio(positives.sum(axis=0), sizes.sum(axis=0))
+    side = np.where(by_label(victim_strata(scene))[:, 0], 1, -1)
+    pulls = ratio(surplus, sizes.sum(axis=0)) @ side
+    return [int(clients[pulls.argmax()]), int(clients[pulls.argmin()])]
