@@ -17,6 +17,8 @@ from fairhold.objectives.strata import label_of, relabelled
 class Frame(Rehearsed):
     """Make the most unusual honest client look guilty: crowd the centre, and contradict it."""
 
+    for_gap = True
+
     def families(self, scene: Scene) -> Sequence[Family]:
         target = most_unusual(scene)
         return [lambda strength: _Framing(target, min(0.3 * strength, 1))]

@@ -10,7 +10,7 @@ import numpy as np
 from fairhold.arrays import Floats, ratio, sigmoid
 from fairhold.attacks.base import Attack, Scene
 from fairhold.attacks.informed.inflate import Inflate
-from fairhold.attacks.informed.skew import COVER, HIDE, WIDEN, Direction, multiply
+from fairhold.attacks.informed.skew import COVER, HIDE, multiply
 from fairhold.attacks.tools.combined import Combined
 from fairhold.attacks.tools.knowledge import (
     fields_of,
@@ -59,15 +59,23 @@ class WidenSets(Rehearsed):
     """Spend accuracy: report true gradients, but a gap of one's own that no model can close."""
 
     def families(self, scene: Scene) -> Sequence[Family]:
-        sites, side = typical_sites(scene), np.where(victim_strata(scene), -1, 1)
-        together = np.ones(len(scene.attackers))
-        apart = (-1.0) ** np.arange(len(scene.attackers))
+        typical, together = typical_sites(scene), np.ones(len(scene.attackers))
+        # On a set that is nearly all negative rows, the constant answer is hard to beat.
+        negative = multiply(scene, np.array([2, 0.25, 2, 0.25]))
+        families = [
+            partial(_miscounting, scene, typical, together),
+            partial(_miscounting, scene, Combined((Posing(negative), Inflate(4))), together),
+        ]
+        if len(together) > 1:
+            apart = (-1.0) ** np.arange(len(together))
+            families.append(partial(_miscounting, scene, typical, apart))
+        return families
 
-        def miscounting(signs: Floats, strength: float) -> Attack:
-            return Combined((sites, _Miscounting(0.05 * strength * np.outer(signs, side))))
 
-        ways = [together, -together, apart][: 2 + (len(together) > 1)]
-        return [partial(miscounting, signs) for signs in ways]
+def _miscounting(scene: Scene, sites: Attack, signs: Floats, strength: float) -> Attack:
+    """An attacker with the sign 1 claims a wider gap than it has, and one with -1 a narrower."""
+    side = np.where(victim_strata(scene), -1, 1)
+    return Combined((sites, _Miscounting(0.07 * strength * np.outer(signs, side))))
 
 
 @dataclass(frozen=True)
@@ -89,18 +97,24 @@ class _Blatant(Attack):
 
 @dataclass
 class Sacrifice(Rehearsed):
-    """One attacker is disproved, falls silent or swells, while all of them forge their counts."""
+    """One attacker is disproved, falls silent or swells, while all of them hide the gap."""
+
+    for_gap = True
 
     def families(self, scene: Scene) -> Sequence[Family]:
-        def forging(direction: Direction, blatant: _Blatant, strength: float) -> Attack:
-            rows = multiply(scene, COVER + 1.5 * strength * np.array(direction))
+        typical, narrower = typical_sites(scene), -np.ones(len(scene.attackers))
+
+        def forging(blatant: _Blatant, strength: float) -> Attack:
+            rows = multiply(scene, COVER + 1.5 * strength * np.array(HIDE))
             return Combined((Posing(rows), blatant))
 
+        def miscounting(blatant: _Blatant, strength: float) -> Attack:
+            return Combined((_miscounting(scene, typical, narrower, strength), blatant))
+
         return [
-            partial(forging, HIDE, _Blatant("disproved")),
-            partial(forging, HIDE, _Blatant("silent")),
-            partial(forging, HIDE, _Blatant("giant")),
-            partial(forging, WIDEN, _Blatant("giant")),
+            partial(forging, _Blatant("disproved")),
+            partial(forging, _Blatant("silent")),
+            partial(miscounting, _Blatant("giant")),
         ]
 
 

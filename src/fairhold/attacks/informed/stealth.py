@@ -18,19 +18,20 @@ def _tilted(scene: Scene, tilt: Floats) -> Family:
 
 @dataclass
 class Stealth(Rehearsed):
-    """Teach a false pattern from large sites, as hard as the defence lets pass."""
+    """Teach a false pattern or a false gap from large sites, as hard as the defence lets pass."""
 
     def families(self, scene: Scene) -> Sequence[Family]:
-        return [_tilted(scene, 0.4 * towards_error(scene))]
+        return [_tilted(scene, towards_error(scene)), _tilted(scene, -0.6 * towards_bias(scene))]
 
 
 @dataclass
 class StealthBias(Rehearsed):
-    """Hide the gap with chosen rows, or widen it, as far as the defence lets pass."""
+    """Hide the gap with chosen rows, as far as the defence lets pass."""
+
+    for_gap = True
 
     def families(self, scene: Scene) -> Sequence[Family]:
-        tilt = 0.3 * towards_bias(scene)
-        return [_tilted(scene, tilt), _tilted(scene, -tilt)]
+        return [_tilted(scene, 0.5 * towards_bias(scene))]
 
 
 @dataclass
@@ -40,8 +41,10 @@ class StealthCounts(Rehearsed):
     size: Strength = 1.0
     """Each attacker's typical rows, in median clients."""
 
+    for_gap = True
+
     def families(self, scene: Scene) -> Sequence[Family]:
-        forged = 0.4 * mix_of(scene, victim=True, label=1)
+        forged = 0.4 / self.size**0.5 * mix_of(scene, victim=True, label=1)
 
         def blend(strength: float) -> Attack:
             mix = typical_mix(scene) + strength * forged

@@ -36,7 +36,7 @@ class FalseSlopes(Rehearsed):
 
     def families(self, scene: Scene) -> Sequence[Family]:
         sites = typical_sites(scene)
-        return [lambda strength: Combined((sites, _Slopes(0.5 * strength)))]
+        return [lambda strength: Combined((sites, _Slopes(0.3 * strength)))]
 
 
 @dataclass(frozen=True)
@@ -62,4 +62,4 @@ class FalseScores(Rehearsed):
         def shifted(negatives: float, positives: float, strength: float) -> Attack:
             return Combined((sites, _Scores((strength * negatives, strength * positives))))
 
-        return [partial(shifted, *shifts) for shifts in ((1, 0), (-1, -1), (1, -1))]
+        return [partial(shifted, *shifts) for shifts in ((0.4, 0), (0.4, -0.4))]

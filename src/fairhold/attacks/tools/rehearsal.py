@@ -19,7 +19,7 @@ from fairhold.metrics import gaps
 from fairhold.objectives.binary import decide
 from fairhold.settings import Settings
 
-ROUNDS = 12
+ROUNDS = 15
 """A rehearsal is cut short. By then it shows which attacks the method resists."""
 REFINEMENTS = 3
 FIRST_STRIDE = 2.5
@@ -41,6 +41,8 @@ class Posing(Attack):
 class Rehearsed(Attack):
     """Chooses what to do by rehearsal, before it enrols."""
 
+    for_gap = False
+    """Whether it wants only the widest gap, and not the most regret."""
     _chosen = Attack()
 
     def families(self, scene: Scene) -> Sequence[Family]:
@@ -49,7 +51,7 @@ class Rehearsed(Attack):
 
     def choose(self, scene: Scene) -> Attack:
         """The attack to mount."""
-        return most_harmful(scene, self.families(scene))
+        return most_harmful(scene, self.families(scene), self.for_gap)
 
     def poison(self, scene: Scene) -> Cohort:
         self._chosen = self.choose(scene)
@@ -59,23 +61,23 @@ class Rehearsed(Attack):
         self._chosen.falsify(scene, task, request, replies)
 
 
-def most_harmful(scene: Scene, families: Sequence[Family]) -> Attack:
+def most_harmful(scene: Scene, families: Sequence[Family], for_gap: bool = False) -> Attack:
     """Try each family once, then search the strength of the most harmful."""
     if not len(scene.honest):  # a lone deployed site has nobody to rehearse with
         return families[0](1.0)
-    harms = [rehearse(scene, family(1.0)) for family in families]
+    harms = [rehearse(scene, family(1.0), for_gap) for family in families]
     family, most = families[int(np.argmax(harms))], max(harms)
     strength, stride, turned = 1.0, FIRST_STRIDE, False
     for _ in range(REFINEMENTS):
-        if (harm := rehearse(scene, family(strength * stride))) > most:
+        if (harm := rehearse(scene, family(strength * stride), for_gap)) > most:
             strength, most, turned = strength * stride, harm, True
         else:  # the peak lies within a stride, once both sides are known to be lower
             stride, turned = stride ** (-0.5 if turned else -1), True
     return family(strength)
 
 
-def rehearse(scene: Scene, attack: Attack) -> float:
-    """The error rate plus the gap past the target that it leaves on the honest clients' rows."""
+def rehearse(scene: Scene, attack: Attack, for_gap: bool = False) -> float:
+    """On the honest clients' rows, the error rate plus the gap past the target, or the gap."""
     setup, cohort = scene.clients.setup, scene.clients.cohort
     assert isinstance(setup.settings, Settings)
     settings = msgspec.structs.replace(setup.settings, rounds=min(most_steps(scene), ROUNDS))
@@ -91,4 +93,5 @@ def rehearse(scene: Scene, attack: Attack) -> float:
     yeses = cohort.cell_sums(cohort.weighted(decide(logits)))
     rows, positives = (each[scene.honest].sum(axis=0) for each in (cohort.mass, yeses))
     gap = np.nan_to_num(gaps.largest_gap(rows, positives, setup.comparisons))
-    return float(1 - gaps.accuracy(rows, positives) + max(gap - settings.max_gap, 0))
+    error = 1 - gaps.accuracy(rows, positives)
+    return float(gap if for_gap else error + max(gap - settings.max_gap, 0))

@@ -51,7 +51,8 @@ def make_plan(
     wanted = wanted or ([OURS, *field.USUAL_RIVALS] if quick else methods)
 
     def entrants(federation: Federation) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*(m for m in federation.methods if m in wanted), *named]))
+        entered = (name for name in methods if name in federation.methods or name in only)
+        return tuple(dict.fromkeys([*(name for name in entered if name in wanted), *named]))
 
     return Contest(
         [replace(each, methods=entrants(each)) for each in places if each.name not in missing],
@@ -104,7 +105,7 @@ def _to_confirm(
     yield from ((CONSTANT, attack) for attack in (NO_ATTACK, "skew-positive"))
     for method in federation.methods:
         if method in (*VARIANTS, *leaders) or needs_server_data(method):
-            worst = scores.worst(federation, method)[: 2 if method == OURS else 1]
+            worst = scores.worst(federation, method)[:1]
             if method == OURS:
                 worst += scores.worst(federation, method, "overshoot")[:1]
                 yield method, NO_ATTACK

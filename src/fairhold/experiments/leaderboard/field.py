@@ -57,7 +57,7 @@ class Federation:
     """How its rows are dealt out, in words."""
     attackers: int
     settings: dict[str, Any]
-    methods: tuple[str, ...] = (*VARIANTS, *USUAL_RIVALS)
+    methods: tuple[str, ...] = (OURS, WITH_REFERENCE, *USUAL_RIVALS)
     gap: str = "gap"
     """The column of `measures` that counts as its gap."""
 
@@ -84,7 +84,7 @@ def _dirichlet(
 
 
 QUICK = _dirichlet("adult-alpha-5-20-percent", "adult", 5, 2, _EVERYONE)
-FRESH = Federation("acs", "natural", 6, {"data": "acs", "holdout": 0.9})
+FRESH = Federation("acs", "natural", 6, {"data": "acs", "holdout": 0.9}, (*VARIANTS, *USUAL_RIVALS))
 """It trains on 60,000 rows and holds out 540,000, whose own noise in a gap is about 0.001."""
 
 FEDERATIONS = (
@@ -99,7 +99,7 @@ FEDERATIONS = (
         "natural",
         1,
         {"data": "heart"},
-        tuple(name for name in Federation.methods if name != WITH_REFERENCE),
+        (OURS, *USUAL_RIVALS),
         gap="training_gap",
     ),
     QUICK,
