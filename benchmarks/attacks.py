@@ -56,7 +56,13 @@ def main() -> None:
         for method, attacks in CASES.items():
             for attack in (BEHAVING, *attacks, *(IDLE[name] for name in attacks if name in IDLE)):
                 settings = Settings(
-                    data=("adult",), method=method, attack=attack, attackers=3, seed=seed
+                    data=("adult",),
+                    model="logistic",
+                    alpha=0.5,
+                    method=method,
+                    attack=attack,
+                    attackers=3,
+                    seed=seed,
                 )
                 result = simulate(settings).result
                 measured = result.accuracy, result.gaps["sex"], result.attack_success

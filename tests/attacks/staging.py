@@ -14,6 +14,7 @@ NAMES = tuple("abcdefg")
 
 
 def clients_of(count, **changes):
+    changes = {"model": "logistic"} | changes
     split = Split(sites_of(patients(300 * count, sites=NAMES[:count]), **changes))
     schema, cohort, held_out = split.encode(split.summaries, 0)
     return Clients(make_setup(split.sites.settings, schema), cohort, held_out)
@@ -25,6 +26,7 @@ def adversary_of(clients, attackers):
 
 
 def ask(adversary, task, parameters, round=1, **values):
+    values = {"threshold": np.array(0.0)} | values
     request = Request(task.name, round, parameters, np.empty(0), values)
     return adversary.respond(task, adversary.clients, request)
 

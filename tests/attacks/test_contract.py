@@ -25,6 +25,7 @@ CONTROL = "fairhold.attacks:Attack"
 
 def run(attack, method, frame=None, progress=None, checkpoint=None, **changes):
     values = {"label": "ill", "sensitive": ("sex",), "client_column": "site", "attackers": 2}
+    values["model"] = "logistic"
     settings = Settings(attack=attack, method=method, **values | changes)
     sites = sites_from_frame(patients(sites=NAMES) if frame is None else frame, settings)
     return simulation.simulate(settings, sites=sites, progress=progress, checkpoint=checkpoint)
@@ -65,7 +66,7 @@ def test_a_lone_site_attacks_with_what_it_has_or_refuses(attack):
             adversary_of(clients, [0])
         return
     adversary, parameters = adversary_of(clients, [0]), np.full(clients.setup.model.size, 0.1)
-    request = Request(REPORT.name, 1, parameters, np.empty(0), {})
+    request = Request(REPORT.name, 1, parameters, np.empty(0), {"threshold": np.array(0.0)})
     reply = {name: values[0] for name, values in ask(adversary, REPORT, parameters).items()}
     assert len(screen({0: reply}, REPORT.form(clients.setup, request))[0]) == (attack != "nan")
 

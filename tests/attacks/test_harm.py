@@ -15,7 +15,9 @@ BEHAVING = "fairhold.attacks:Attack"
 def outcome(method, attack, alpha=5):
     """Accuracy, gap and success on the honest clients' held-out rows."""
     # By default an even split, so that the outcome does not hang on which clients attack.
-    settings = Settings(data=("adult",), alpha=alpha, method=method, attack=attack, attackers=4)
+    settings = Settings(
+        data=("adult",), model="logistic", alpha=alpha, method=method, attack=attack, attackers=4
+    )
     result = simulate(settings).result
     return result.accuracy, result.gaps["sex"], result.attack_success
 
@@ -73,5 +75,6 @@ def test_pfattack_keeps_the_accuracy():
 
 @pytest.mark.parametrize("attack", ["alie-tuned", "ipm-tuned"])
 def test_a_tuned_attack_gets_past_the_first_checks_of_stratified(attack):
-    result = simulate(Settings(data=("adult",), alpha=5, attack=attack, attackers=2)).result
+    settings = Settings(data=("adult",), model="logistic", alpha=5, attack=attack, rounds=15)
+    result = simulate(settings).result
     assert np.sum([client.influence for client in result.clients if client.attacker]) > 0.02

@@ -29,7 +29,7 @@ def test_timings_gate_wherever_they_are_written_and_must_agree():
 
 
 @pytest.mark.parametrize(
-    ("method", "rounds", "first"), [("fedavg", 10, 4), ("fcfl", 100, 31), ("stratified", 20, 13)]
+    ("method", "rounds", "first"), [("fedavg", 10, 4), ("fcfl", 100, 31), ("stratified", 99, 9)]
 )
 def test_late_follows_the_length_of_the_run(method, rounds, first):
     attacked = attacked_rounds("late+sign-flip", rounds, method=method, rounds=rounds)

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -24,7 +25,11 @@ def test_regret_floors_each_part_and_uses_the_oracle_of_the_same_split():
     ]
     columns = ["method", "attack", "seed", "accuracy", "gap", "training_gap", "gap_from"]
     runs = pl.DataFrame(rows, schema=columns, orient="row")
-    scored = against_oracle(runs.with_columns(federation=pl.lit("f"), honest_excluded=0))
+    runs = runs.with_columns(federation=pl.lit("f"), training_ratio=0.5)
+    scored = against_oracle(runs.with_columns(min_ratio=0.0))
+    assert scored["overshoot"].to_list() == pytest.approx(runs["training_gap"] - 0.05)
+    floored = against_oracle(runs.with_columns(min_ratio=0.8))
+    assert floored["overshoot"].to_list() == pytest.approx([0.3] * 6 + [0.45])
     assert scored["regret"].to_list() == pytest.approx([0, 0, 0, 0.1, 0.2, 0.3, 0.4])
 
 
@@ -39,7 +44,8 @@ def test_filters_and_missing_data(tmp_path, monkeypatch):
     monkeypatch.setenv("FAIRHOLD_DATA", str(tmp_path))
     plan = make_plan(range(100, 110), 2, only=["adult", "meps", "astral"], more_rivals=["krum"])
     assert [each.name for each in plan.federations] == ["adult"]
-    assert (plan.methods, plan.screening) == (["astral", "krum"], range(100, 102))
+    assert plan.federations[0].methods == ("astral", "krum")
+    assert plan.screening == range(100, 102)
     assert "meps.ahrq.gov" in plan.notes[0]
     with pytest.raises(InputError, match="FAIRHOLD_DATA"):
         make_plan(range(2), 1, only=["meps"])
@@ -49,26 +55,39 @@ def test_filters_and_missing_data(tmp_path, monkeypatch):
 
 def test_a_contest_confirms_the_worst_and_checks_the_bound(table, tmp_path):
     settings = {"data": str(table), "label": "y", "sensitive": "sex", "clients": 5, "rounds": 8}
-    small = field.Federation("small", 1, settings | {"alpha": 5})
-    rivals = ["fedavg", "median", "bulyan", "fltrust"]
-    plan = Contest([small], ["stratified", *rivals], range(2), range(1), field.COMMON_ATTACKS)
+    rivals = ("fedavg", "median", "krum", "bulyan", "fltrust")
+    small = field.Federation("small", "", 1, settings | {"alpha": 5}, ("stratified", *rivals))
+    attacks = ["none", "label-flip", "ipm", "forge"]
+    plan = Contest([small], range(100, 103), range(100, 101), attacks)
     scores = Scores(Runner(tmp_path, workers=0))
     scores.runner.prepare([])
     hold_contest(plan, scores)
 
-    for method in ("stratified", "fedavg", "median", "fltrust"):
-        runs = scores.runs.filter(pl.col("attack") != BEHAVE, method=method)
-        screened = runs.filter(seed=0)
-        assert set(screened["attack"]) == set(field.COMMON_ATTACKS)
-        confirmed = screened.filter(pl.col("attack").is_in(runs.filter(seed=1)["attack"].implode()))
-        assert confirmed["regret"].max() == screened["regret"].max()
-    assert scores.worst(small, "stratified")[0]["runs"] == 2
+    screened = scores.runs.filter(seed=100).drop_nulls("regret")
+    leaders = set(screened.filter(attack="forge")["method"]) - {"stratified"}
+    assert len(leaders) == 2
+    for method in ("stratified", "fltrust", *leaders):
+        runs = screened.filter(method=method)
+        confirmed = scores.runs.filter(method=method, seed=102)["attack"].implode()
+        assert (
+            runs.filter(pl.col("attack").is_in(confirmed))["regret"].max() == runs["regret"].max()
+        )
 
     standings = Standings(plan, scores)
-    _, [(_, _, best, _, _, helped)] = standings.headline()
-    assert best.startswith(("fedavg", "median"))
+    _, [(_, _, constant, best, helped)] = standings.headline()
+    assert best.partition(":")[0] in leaders
     assert helped.startswith("fltrust")
+    worst = scores.worst(small, "constant")[0]["attack"]
+    runs = scores.runs.filter(method="constant", attack=worst)
+    regrets = (runs["oracle_accuracy"] - runs["majority_accuracy"]).clip(0)
+    assert constant == f"{np.mean(regrets.to_numpy()):.3f} ({np.percentile(regrets, 95):.3f})"
     assert "bulyan needs at least 7 clients" in standings.page()
     assert standings.violations().is_empty()
-    unsound = replace(scores, runs=scores.runs.with_columns(bound=pl.col("training_gap") - 0.001))
-    assert Standings(plan, unsound).violations().height == scores.runs["training_gap"].count()
+
+    bad = scores.runs.with_columns(
+        bound=pl.col("training_gap") - 0.001, overshoot=0.011, verdict=pl.lit("certified")
+    )
+    unsound = Standings(plan, replace(scores, runs=bad))
+    assert unsound.violations().height == scores.runs["training_gap"].count()
+    n = bad.filter(pl.col("attack") != "none", method="stratified").height
+    assert f"| stratified | {n} of {n} (100.0%) | {n} of {n} (100.0%) |" in unsound.page()

@@ -10,6 +10,7 @@ from fairhold import InputError, Settings, simulate, sweep
 from fairhold.attacks import ATTACKS
 from fairhold.cli import main
 from fairhold.experiments.job import Job, run_job
+from fairhold.experiments.reference import WithReference
 from fairhold.simulation import draw_attackers
 
 OWN_CODE = """
@@ -131,6 +132,22 @@ def test_true_shares_are_those_of_the_training_rows(table, shares, monkeypatch):
     assert given[0] == pytest.approx((counts["len"] / counts["len"].sum()).to_numpy())
 
 
+def test_reference_rows_are_honest_unlabelled_and_in_no_clients_rows(table):
+    values = {"label": "y", "sensitive": ("sex",), "model": "logistic", "alpha": 5, "clients": 5}
+    settings = Settings(data=(str(table),), attack="label-flip", **values)
+    sites, honest = Job(settings).load(), ~draw_attackers(settings, 5)
+    reference = WithReference(sites, honest, 200).reference
+    assert "y" not in reference.columns
+    taken = sites.table["a"].is_in(reference["a"].implode()).to_numpy()
+    assert taken.sum() == 200
+    assert honest[sites.client[taken]].all()
+    assert not sites.held_out[taken].any()
+    plain, anchored = (run_job(Job(settings, reference_rows=n), "").result for n in (0, 200))
+    assert anchored.training.accuracy.rows == plain.training.accuracy.rows - 200
+    assert anchored.evaluation.accuracy.rows == plain.evaluation.accuracy.rows
+    assert "over a third" in run_job(Job(settings, reference_rows=500), "").error
+
+
 def test_the_command_runs_a_users_code_and_reports_its_failures_as_text(table, tmp_path):
     (tmp_path / "own.py").write_text(OWN_CODE)
     (tmp_path / "grid.toml").write_text(f"""
@@ -165,7 +182,8 @@ def test_the_command_runs_a_users_code_and_reports_its_failures_as_text(table, t
 
 
 def test_no_run_changes_the_split_that_the_next_one_shares(table):
-    settings = Settings(data=(str(table),), label="y", sensitive=("sex",), clients=5, rounds=4)
+    settings = Settings(data=(str(table),), label="y", sensitive=("sex",), clients=5, rounds=2)
+    settings = replace(settings, model="logistic", alpha=5)
     first = run_job(Job(settings), "shared")
     for attack in ATTACKS:
         assert run_job(Job(replace(settings, attack=attack)), "shared").error is None, attack

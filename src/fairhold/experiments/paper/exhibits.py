@@ -182,7 +182,7 @@ _TWINS = _with_site(sex="Male", age="..29", income="<=50K") | {
     "tolerate": 1,
     "outlier_attacks": True,
 }
-KEEP_ALL = "keep every client"
+KEEP_ALL = f"{OURS} --no-certify"
 INFORMED_BARS = (f"{OURS} --population", "oracle")
 """These are told something that no update reveals."""
 
@@ -191,7 +191,7 @@ OBSERVATION_3 = Exhibit(
     "Observation 3: two federations that send identical messages, on Adult by sex",
     {SITE_IS_HONEST: _TWINS, SITE_IS_BYZANTINE: _TWINS | {"attack": BEHAVE}},
     {
-        KEEP_ALL: {"method": OURS, "options": {f"{OURS}.defend": False}},
+        KEEP_ALL: {"method": OURS, "certify": False},
         **_methods("fedfb+multi-krum", OURS),
         INFORMED_BARS[0]: {"method": OURS, "shares": "honest"},
         INFORMED_BARS[1]: {"method": "oracle"},
