@@ -13,7 +13,6 @@ from fairhold.models.linear import LinearModel
 from fairhold.schema.definition import Category, Quantity, Schema
 from fairhold.schema.encoding import encode_features
 from fairhold.schema.features import Features
-from fairhold.tables.cells import Columns
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,11 @@ class Explanation:
         """
         against = self._contributions(encode_features(frame, self.schema)) * (1 - 2 * favourable)
         ranked = np.argsort(-against, axis=1, kind="stable")
-        columns, rows, texts = Columns(frame), np.arange(len(frame)), list[str | None]([None])
+        columns, rows, texts = (
+            self.schema.read(frame),
+            np.arange(len(frame)),
+            list[str | None]([None]),
+        )
         places = np.empty(against.shape, np.uint32)
         for index, name in enumerate(self.schema.columns):
             distinct = columns[name].distinct
