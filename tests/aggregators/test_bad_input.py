@@ -17,6 +17,14 @@ def test_median_beside_a_wild_value(last, expected, dropped):
     assert_array_equal(outcome.dropped, dropped)
 
 
+@pytest.mark.parametrize("form", [lambda rows: rows, list, lambda rows: rows.astype("f4")])
+def test_a_row_with_a_masked_value_is_dropped(form):
+    updates = form(np.ma.masked_equal([[1, 1], [3, 3], [-999, 5]], -999))
+    assert_array_equal(aggregators.mean(updates), [2, 2])
+    assert_array_equal(aggregators.Chain("nnm+median").explain(updates).dropped, [2])
+    assert_array_equal(aggregators.mean(np.ma.array(X)), aggregators.mean(X))
+
+
 def test_float32_distances_between_whole_models_do_not_cancel():
     random = np.random.default_rng(0)
     updates = random.normal(0, 1e-4, (20, 100_000))
@@ -55,6 +63,8 @@ def test_dropping_a_row_keeps_f_while_enough_clients_are_left():
         (lambda: aggregators.mean(X, weights=[1, 1, 1, 1, 1, np.nan]), "6 finite numbers"),
         (lambda: aggregators.mean(X, weights=np.zeros(6)), "all 0"),
         (lambda: aggregators.fltrust(X, reference=[1, np.nan]), "2 finite numbers"),
+        (lambda: aggregators.fltrust(X, reference=np.ma.masked_equal([1, 2], 2)), "2 finite"),
+        (lambda: aggregators.mean(X, weights=np.ma.masked_equal(range(6), 2)), "6 finite"),
         (lambda: aggregators.foolsgold(X, history=X[:2]), "one finite row for each"),
         (lambda: aggregators.monna([[np.nan], [1], [2]], f=1), "row 0"),
     ],

@@ -1,4 +1,7 @@
-"""Robust aggregation: one pure function for each rule, on an n × d array of updates.
+"""Robust aggregation: one pure function for each rule, on n updates.
+
+They come as an n × d array or torch tensor, or as a list of state dicts, and the result is of the
+same kind.
 
     aggregators.multi_krum(updates, f=2)          # the aggregate
     aggregators.multi_krum.explain(updates, f=2)  # with each client's influence

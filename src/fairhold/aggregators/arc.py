@@ -16,5 +16,4 @@ def arc(updates: Matrix, f: int) -> Blend:
     n, norms = len(updates), updates.norms()
     radius = np.sort(norms)[n - 1 - 2 * f * (n - f) // n]
     factors = clip_factors(norms, radius)
-    clipped = updates.array() * factors.astype(updates.values.dtype)[:, None]
-    return Blend(clipped, lambda: np.diag(factors))
+    return Blend(updates.scaled(factors), lambda: np.diag(factors))

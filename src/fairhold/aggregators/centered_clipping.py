@@ -1,7 +1,8 @@
 """Centered clipping (Karimireddy, He and Jaggi 2021)."""
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fairhold.aggregators.core.geometry import clip_factors, median_of
 from fairhold.aggregators.core.matrix import Blend, Matrix
@@ -14,7 +15,7 @@ def centered_clipping(
     *,
     radius: float | None = None,
     steps: int = 3,
-    previous: ArrayLike | None = None,
+    previous: Any = None,
 ) -> Blend:
     """From the `previous` aggregate, or 0, repeat v ← v + meanᵢ clip(xᵢ − v, radius).
 

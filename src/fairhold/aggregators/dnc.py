@@ -31,8 +31,7 @@ def dnc(
     random, kept = generator(whole("seed", seed, 0), "dnc"), np.arange(n)
     for _ in range(whole("repeats", repeats, 1)):
         columns = np.sort(random.choice(d, size, replace=False))
-        sample = Matrix(updates.values[np.ix_(updates.rows, columns)])
-        sample.screen()
+        sample = updates.sample(columns)
         _, scores = principal_axis(sample.square_distances(), sample.shares(None), sample.rows)
         kept = np.intersect1d(kept, lowest(scores, keep))
     return updates.combine(ratio(np.bincount(kept, minlength=n), len(kept)))

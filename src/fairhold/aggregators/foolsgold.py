@@ -1,18 +1,18 @@
 """FoolsGold (Fung, Yoon and Beschastnikh 2020)."""
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fairhold.aggregators.core.matrix import Blend, Matrix
 from fairhold.aggregators.core.rule import positive, rule
+from fairhold.aggregators.core.values import to_host
 from fairhold.arrays import Floats, ratio
 from fairhold.errors import InputError
 
 
 @rule("foolsgold", least_clients=lambda f: 1)
-def foolsgold(
-    updates: Matrix, *, history: ArrayLike | None = None, confidence: float = 1.0
-) -> Blend:
+def foolsgold(updates: Matrix, *, history: Any = None, confidence: float = 1.0) -> Blend:
     """A mean that gives little weight to clients whose updates keep pointing the same way.
 
     `history` holds the sum of each client's updates so far; by default it is these alone. With cᵢⱼ
@@ -37,7 +37,7 @@ def foolsgold(
     return updates.combine(ratio(weights, weights.sum()))
 
 
-def _histories(updates: Matrix, history: ArrayLike) -> Matrix:
+def _histories(updates: Matrix, history: Any) -> Matrix:
     past = Matrix(history)
     past.screen()
     if len(past.values) != len(updates.values) or not np.isin(updates.rows, past.rows).all():
@@ -49,5 +49,5 @@ def _histories(updates: Matrix, history: ArrayLike) -> Matrix:
 def _cosines(updates: Matrix) -> Floats:
     cosines = np.zeros((len(updates), len(updates)))
     for _, directions in updates.directions(updates.norms()):
-        cosines += directions @ directions.T
+        cosines += to_host(directions @ directions.T)
     return cosines

@@ -1,5 +1,7 @@
 """RFA, the smoothed geometric median (Pillutla, Kakade and Harchaoui 2019)."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -17,7 +19,7 @@ def geometric_median(
     weights: ArrayLike | None = None,
     steps: int = 100,
     smoothing: float = 1e-5,
-    start: ArrayLike | None = None,
+    start: Any = None,
 ) -> Blend:
     """The v that minimises Σ pᵢ‖v − xᵢ‖, by at most `steps` of Weiszfeld's algorithm:
 

@@ -15,4 +15,4 @@ def monna(updates: Matrix, f: int, *, own: int = 0) -> Blend:
     own = whole("own", own, 0, len(updates.values) - 1)
     if updates.screened and own not in updates.rows:
         raise InputError(f"monna trusts the update in row {own}, which is not finite.")
-    return updates.mean(lowest(updates.distances(updates.values[own].copy()), len(updates) - f))
+    return updates.mean(lowest(updates.distances(updates.row(own)), len(updates) - f))

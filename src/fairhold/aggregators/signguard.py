@@ -5,6 +5,7 @@ import numpy as np
 from fairhold.aggregators.core.geometry import clip_factors, median_of
 from fairhold.aggregators.core.matrix import Blend, Matrix
 from fairhold.aggregators.core.rule import positive, rule, whole
+from fairhold.aggregators.core.values import to_host
 from fairhold.arrays import Bools, Floats, generator, ratio
 
 
@@ -31,8 +32,8 @@ def signguard(
     size = min(d, max(100, int(positive("sample", sample, 1) * d)))
     columns = generator(whole("seed", seed, 0), "signguard").choice(d, size, replace=False)
     columns.sort()
-    signs = (np.sign(updates.values[row, columns]).astype(int) for row in updates.rows)
-    counts = np.array([np.bincount(row + 1, minlength=3) for row in signs])
+    sampled = updates.sample(columns).values
+    counts = np.c_[*(to_host(sign.sum(1)) for sign in (sampled < 0, sampled == 0, sampled > 0))]
     kept = _largest_cluster(ratio(counts, counts.max(axis=0)))
     kept &= norms >= positive("shortest", shortest) * typical
     kept &= norms <= positive("longest", longest) * typical

@@ -7,13 +7,12 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fairhold import aggregators, plugins
 from fairhold.aggregators.bucketing import SIZE, bucketing
 from fairhold.aggregators.core.matrix import Blend, Matrix
 from fairhold.aggregators.core.rule import Outcome, Rule, require_clients, tolerable, whole
-from fairhold.arrays import Floats, ratio
+from fairhold.arrays import ratio
 from fairhold.errors import InputError, unknown
 
 RuleSource = str | Callable[..., Any]
@@ -88,38 +87,41 @@ class Chain:
         for link in self._links:
             n = link.check(n, f)
 
-    def __call__(self, updates: ArrayLike, f: int = 0, **values: Any) -> Floats:
+    def __call__(self, updates: Any, f: int = 0, **values: Any) -> Any:
         """The aggregate. `values` are this round's `weights`, `seed`, `previous`, `reference` and
         `history`; each goes to the stages that take it."""
         return self._run(updates, f, values, explain=False).aggregate
 
-    def explain(self, updates: ArrayLike, f: int = 0, **values: Any) -> Outcome:
+    def explain(self, updates: Any, f: int = 0, **values: Any) -> Outcome:
         """The same aggregate, with its influence traced back through the stages to the clients."""
         return self._run(updates, f, values, explain=True)
 
-    def _run(self, updates: ArrayLike, f: int, values: dict[str, Any], explain: bool) -> Outcome:
+    def _run(self, updates: Any, f: int, values: dict[str, Any], explain: bool) -> Outcome:
         for key in values.keys() - PER_ROUND:
             raise unknown("value of a round", key, sorted(PER_ROUND))
-        n = len(updates := Matrix(updates).values)
+        rows = Matrix(updates)
+        n, form = len(rows), rows.form
         self.check(n, f)
         outcomes: list[Outcome] = []
         tolerated = f
         for link in self._links:
             given = link.arguments(tolerated, values)
             if outcomes:
+                rows = Matrix(outcomes[-1].aggregate, form)
                 given.pop("weights", None)  # mixed updates count equally, as in the papers
             if not explain and link is self._links[-1]:
-                return Outcome(link.rule(updates, **given), None, np.empty(0, int))
-            outcomes.append(link.rule.explain(updates, **given))
-            updates, _, dropped = outcomes[-1]
-            if len(dropped):
-                tolerated = tolerable(self.least_clients, f, n - len(dropped), len(dropped))
+                return Outcome(
+                    form.restore(link.rule.aggregate(rows, (), given)), None, np.empty(0, int)
+                )
+            outcomes.append(link.rule.trace(rows, (), given))
+            if dropped := len(outcomes[-1].dropped):
+                tolerated = tolerable(self.least_clients, f, n - dropped, dropped)
         traced = [outcome.influence for outcome in outcomes if outcome.influence is not None]
         influence = None
         if len(traced) == len(outcomes):
             product = reduce(np.matmul, reversed(traced))
             influence = ratio(product, product.sum())
-        return Outcome(outcomes[-1].aggregate, influence, outcomes[0].dropped)
+        return Outcome(form.restore(outcomes[-1].aggregate), influence, outcomes[0].dropped)
 
 
 def find_rule(source: RuleSource) -> Rule[Any]:
@@ -133,8 +135,8 @@ def find_rule(source: RuleSource) -> Rule[Any]:
 
     def body(updates: Matrix, *args: Any, **kwargs: Any) -> Blend:
         updates.require_screening()
-        result = found(updates.values[updates.rows], *args, **kwargs)
-        return Blend(updates.vector(f"{name}(updates)", np.asarray(result)), None)
+        result = found(updates.form.expose(updates.values[updates.rows]), *args, **kwargs)
+        return Blend(updates.vector(f"{name}(updates)", result), None)
 
     body.__signature__ = inspect.signature(found)  # type: ignore[attr-defined]
     return Rule(body, name, least_clients=lambda f: 1)

@@ -1,12 +1,15 @@
 """One round's updates, and the few operations from which every rule is written."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from importlib import import_module
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fairhold.aggregators.core import passes, sorting
+from fairhold.aggregators.core import passes as host_passes
+from fairhold.aggregators.core.forms import Form, read
+from fairhold.aggregators.core.values import Values, copied, empty, numbers, to_host, widened
 from fairhold.arrays import Floats, Ints
 from fairhold.errors import InputError
 
@@ -18,7 +21,7 @@ _NOTHING = np.empty(0)
 class Blend(NamedTuple):
     """What a rule returns. `factors` says how much of each update went in, if it is called."""
 
-    result: Floats
+    result: Values
     factors: Callable[[], Floats] | None
 
 
@@ -31,16 +34,23 @@ class Matrix:
 
     Screening costs a pass, so it is put off: every operation notices a value that is not finite
     in the pass that it makes anyway, and raises `NeedsScreening`.
+
+    The values, and every vector as long as an update, stay where they lie. What has one entry for
+    each client, such as distances and factors, is a NumPy array.
     """
 
-    __slots__ = ("rows", "screened", "values")
+    __slots__ = ("form", "passes", "rows", "screened", "values")
 
-    def __init__(self, values: ArrayLike) -> None:
-        self.values = numbers("The updates", values)
-        if self.values.ndim != 2 or not self.values.size:
+    def __init__(self, updates: Any, form: Form | None = None) -> None:
+        """From updates in any form, or from `Values` with the form that they were read from."""
+        self.values, self.form = (updates, form) if form else read(updates)
+        self.passes: Any = host_passes
+        if type(self.values) is not np.ndarray:
+            self.passes = import_module("fairhold.aggregators.core.device_passes")
+        if self.values.ndim != 2 or 0 in self.values.shape:
             raise InputError(
                 "The updates must be an n × d array with one row for each client, "
-                f"but their shape is {self.values.shape}."
+                f"but their shape is {tuple(self.values.shape)}."
             )
         self.rows: Ints = np.arange(len(self.values))
         self.screened = False
@@ -50,7 +60,7 @@ class Matrix:
 
     def screen(self) -> None:
         """Leave out the rows that are not finite."""
-        self.rows = np.flatnonzero(passes.rows_within(self.values, LARGEST))
+        self.rows = np.flatnonzero(self.passes.rows_within(self.values, LARGEST))
         self.screened = True
 
     def require_screening(self) -> None:
@@ -58,7 +68,7 @@ class Matrix:
         if not self.screened:
             raise NeedsScreening
 
-    def array(self) -> Floats:
+    def array(self) -> Values:
         """The rows in use, copied only if some were dropped."""
         return self.values if len(self) == len(self.values) else self.values[self.rows]
 
@@ -67,7 +77,7 @@ class Matrix:
         if weights is None:
             shares = np.ones(len(self.rows))
         else:
-            given = numbers("The weights", weights)
+            given = to_host(numbers("The weights", weights))
             if given.shape != (len(self.values),) or not 0 <= given.min() <= given.max() < LARGEST:
                 raise InputError(
                     f"The weights must be {len(self.values)} finite numbers, one for each update, "
@@ -83,10 +93,10 @@ class Matrix:
         shares /= total
         return shares
 
-    def vector(self, name: str, value: ArrayLike) -> Floats:
+    def vector(self, name: str, value: Any) -> Values:
         """A checked copy of an argument that has the shape of one update."""
-        vector = numbers(f"`{name}`", value).astype(self.values.dtype)
-        if vector.shape != self.values.shape[1:] or not _within(vector, LARGEST):
+        vector = copied(self.form.flat(f"`{name}`", value), self.values)
+        if vector.shape != self.values.shape[1:] or not self._within(vector, LARGEST):
             raise InputError(f"`{name}` must be {self.values.shape[1]} finite numbers.")
         return vector
 
@@ -98,70 +108,87 @@ class Matrix:
         """Σ factors[i]·update[i]; for a matrix of factors, that for each of its rows."""
         values = self.values
         if factors.ndim == 1:
-            result = np.empty(values.shape[1], values.dtype)
+            result = empty(values.shape[1], values)
             self.move(result, factors)
-        elif np.count_nonzero(factors) > 4 * len(factors) or values.size < 10_000:  # BLAS wins
+        elif (
+            np.count_nonzero(factors) > 4 * len(factors) or len(values) * values.shape[1] < 10_000
+        ):  # BLAS wins
             rows = self.array()
             self._notice(rows)
-            result = factors.astype(values.dtype) @ rows
+            result = self.passes.mix_rows(factors, rows)
         else:
-            result = np.empty((len(factors), values.shape[1]), values.dtype)
+            result = empty((len(factors), values.shape[1]), values)
             for i in range(len(result)):
                 self.move(result[i], factors[i])
         return Blend(result, lambda: factors)
 
-    def move(self, point: Floats, factors: Floats, rest: float = 0.0) -> None:
+    def move(self, point: Values, factors: Floats, rest: float = 0.0) -> None:
         """Set `point` to rest·point + Σ factors[i]·update[i]."""
-        passes.add_rows(self.values, self.rows, factors, rest, point, _NOTHING)
+        self.passes.add_rows(self.values, self.rows, factors, rest, point, _NOTHING)
         self._notice(point)
 
-    def distances(self, point: Floats, factors: Floats = _NOTHING, rest: float = 1.0) -> Floats:
+    def distances(self, point: Values, factors: Floats = _NOTHING, rest: float = 1.0) -> Floats:
         """Each update's distance from `point`, which the same pass can `move` first."""
         squares = np.zeros(len(self.rows))
-        passes.add_rows(self.values, self.rows, factors, rest, point, squares)
+        self.passes.add_rows(self.values, self.rows, factors, rest, point, squares)
         self._notice(squares)
         self.screened = True
         return np.sqrt(squares)
 
-    def origin(self) -> Floats:
-        return np.zeros(self.values.shape[1], self.values.dtype)
+    def origin(self) -> Values:
+        origin = empty(self.values.shape[1], self.values)
+        origin[:] = 0
+        return origin
+
+    def row(self, index: int) -> Values:
+        """A copy of the update that was sent in that row."""
+        return copied(self.values[index], self.values)
+
+    def scaled(self, factors: Floats) -> Values:
+        """Each update times its factor."""
+        return self.array() * copied(factors, self.values)[:, None]
+
+    def sample(self, columns: Ints) -> "Matrix":
+        """A copy of the screened rows in these columns."""
+        sample = Matrix(self.values[self.rows[:, None], columns], self.form)
+        sample.screened = True
+        return sample
 
     def norms(self) -> Floats:
         return self.distances(self.origin())
 
     def square_distances(self) -> Floats:
         """The n × n squared distances between updates."""
-        squares = passes.pairwise_squares(self.values, self.rows)
+        squares: Floats = self.passes.pairwise_squares(self.values, self.rows)
         self._notice(squares)
         self.screened = True
         return squares
 
     def middle_mean(self, trim: int) -> Blend:
         """In each coordinate, the mean without the `trim` lowest and the `trim` highest values."""
-        n = len(self.rows)
-        return self._central_mean(self.rows, sorting.merges(n, trim), n - 2 * trim, False)
+        return self._central_mean(self.rows, len(self.rows) - 2 * trim, False)
 
     def mean_near_median(self, keep: int, among: Ints | None = None) -> Blend:
         """In each coordinate, the mean of the `keep` values nearest to the median."""
         rows = self.rows if among is None else self.rows[among]
-        return self._central_mean(rows, sorting.merges(len(rows), None), keep, True)
+        return self._central_mean(rows, keep, True)
 
-    def directions(self, norms: Floats) -> Iterator[tuple[slice, Floats]]:
+    def directions(self, norms: Floats) -> Iterator[tuple[slice, Values]]:
         """The updates over their `norms`, in float64, a block of columns at a time."""
-        scale = 1 / np.where(norms > 0, norms, np.inf)[:, None]
-        for start in range(0, self.values.shape[1], passes.PAIR_BLOCK):
-            columns = slice(start, start + passes.PAIR_BLOCK)
+        scale = copied(1 / np.where(norms > 0, norms, np.inf)[:, None], widened(self.values[0, :1]))
+        width = self.passes.block_width(len(self))
+        for start in range(0, self.values.shape[1], width):
+            columns = slice(start, start + width)
             yield columns, self.values[self.rows, columns] * scale
 
-    def _central_mean(self, rows: Ints, steps: Ints, keep: int, by_distance: bool) -> Blend:
+    def _central_mean(self, rows: Ints, keep: int, by_distance: bool) -> Blend:
         values = self.values
-        means = np.empty(values.shape[1], values.dtype)
+        means = empty(values.shape[1], values)
         limit = LARGEST if values.itemsize == 8 else 3.4e38
 
         def run(shares: Floats) -> bool:
-            return sorting.central_means(
-                values, rows, steps, keep, by_distance, limit, means, shares
-            )
+            fits = self.passes.central_means(values, rows, keep, by_distance, limit, means, shares)
+            return bool(fits)
 
         def factors() -> Floats:
             shares, everyone = np.zeros(len(rows)), np.zeros(len(values))
@@ -173,23 +200,11 @@ class Matrix:
             self.require_screening()
         return Blend(means, factors)
 
-    def _notice(self, result: Floats) -> None:
+    def _notice(self, result: Values) -> None:
         # The root, so that a value past the limit still shows after it has been averaged.
-        if not self.screened and not _within(result, LARGEST**0.5):
+        if not self.screened and not self._within(result, LARGEST**0.5):
             raise NeedsScreening
 
-
-def numbers(name: str, value: ArrayLike) -> Floats:
-    """`value` as a contiguous array of float32 or float64, copied only if it has to be."""
-    try:
-        array = np.asarray(value)
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"{name} cannot be read as an array: {error}") from None
-    if array.dtype.kind not in "fiub":
-        raise InputError(f"{name} must hold real numbers, not {array.dtype}.")
-    narrow = array.dtype.kind == "f" and array.itemsize <= 4
-    return np.ascontiguousarray(array, np.float32 if narrow else np.float64)
-
-
-def _within(array: Floats, limit: float) -> bool:
-    return bool(passes.rows_within(array.reshape(1, -1), limit)[0])
+    def _within(self, values: Values, limit: float) -> bool:
+        passes = host_passes if type(values) is np.ndarray else self.passes
+        return bool(passes.rows_within(values.reshape(1, -1), limit)[0])

@@ -9,12 +9,23 @@ from typing import Any
 
 import numpy as np
 
+from fairhold.aggregators.core.sorting import central_means as central_means
 from fairhold.arrays import Bools, Floats, Ints, kernel
 from fairhold.lanes import aligned
 
 BLOCK = 2048
 PAIR_BLOCK = 1024
 Four = tuple[Any, Any, Any, Any]
+
+
+def block_width(rows: int) -> int:
+    """The columns in a block that is worked on outside a kernel."""
+    return PAIR_BLOCK
+
+
+def mix_rows(factors: Floats, rows: Floats) -> Floats:
+    """factors @ rows."""
+    return factors.astype(rows.dtype) @ rows
 
 
 @kernel

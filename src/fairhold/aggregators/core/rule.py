@@ -4,13 +4,13 @@ import functools
 import inspect
 from collections.abc import Callable
 from numbers import Real
-from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec
+from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, overload
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fairhold.aggregators.core.matrix import Blend, Matrix, NeedsScreening
-from fairhold.arrays import Floats, Ints, ratio
+from fairhold.aggregators.core.values import Values
+from fairhold.arrays import Array, Floats, Ints, ratio
 from fairhold.errors import InputError
 
 Options = ParamSpec("Options")
@@ -19,12 +19,13 @@ Options = ParamSpec("Options")
 class Outcome(NamedTuple):
     """An aggregate, and where it came from.
 
+    `aggregate` is of the kind that the updates were. The other two are always NumPy arrays.
     `influence` is each client's share in it: the shares sum to 1, or to 0 if nobody was kept.
     For a pre-aggregator it is the m × n matrix that turns the updates into the output. It is None
     if the rule is a user's plain function. `dropped` lists the rows that were not finite.
     """
 
-    aggregate: Floats
+    aggregate: Any
     influence: Floats | None
     dropped: Ints
 
@@ -34,7 +35,10 @@ def honest_majority(f: int) -> int:
 
 
 class Rule(Generic[Options]):
-    """A function of an n × d array of updates. One that `mixes` returns updates, not a vector."""
+    """A function of n updates: an n × d array or tensor, or a list of vectors or of state dicts.
+
+    It returns one update of the same kind or, if it `mixes`, several.
+    """
 
     def __init__(
         self,
@@ -60,18 +64,31 @@ class Rule(Generic[Options]):
         """Workers are sent a rule by name, like any function."""
         return self._body.__name__
 
-    def __call__(self, updates: ArrayLike, *args: Options.args, **kwargs: Options.kwargs) -> Floats:
-        """The aggregate of the finite rows of `updates`."""
+    @overload
+    def __call__(self, updates: Array, *args: Options.args, **kwargs: Options.kwargs) -> Floats: ...
+    @overload
+    def __call__(self, updates: Any, *args: Options.args, **kwargs: Options.kwargs) -> Any: ...
+    def __call__(self, updates: Any, *args: Options.args, **kwargs: Options.kwargs) -> Any:
+        """The aggregate of the finite `updates`."""
         rows = Matrix(updates)
+        return rows.form.restore(self.aggregate(rows, args, kwargs))
+
+    def explain(self, updates: Any, *args: Options.args, **kwargs: Options.kwargs) -> Outcome:
+        """The same aggregate, with each client's influence and the rows that were dropped."""
+        rows = Matrix(updates)
+        result, influence, dropped = self.trace(rows, args, kwargs)
+        return Outcome(rows.form.restore(result), influence, dropped)
+
+    def aggregate(self, rows: Matrix, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Values:
+        """A call on updates that have been read, whose result is not put in their form."""
         try:
             return self._run(rows, args, kwargs).result
         except NeedsScreening:
             rows.screen()
         return self._run(rows, args, kwargs).result
 
-    def explain(self, updates: ArrayLike, *args: Options.args, **kwargs: Options.kwargs) -> Outcome:
-        """The same aggregate, with each client's influence and the rows that were dropped."""
-        rows = Matrix(updates)
+    def trace(self, rows: Matrix, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Outcome:
+        """`explain`, likewise."""
         rows.screen()
         result, factors = self._run(rows, args, kwargs)
         missing = np.ones(len(rows.values), bool)

@@ -33,11 +33,9 @@ def merges(n: int, trim: int | None) -> Ints:
     return np.array(exchanges, np.int32).reshape(-1, 2) * GROUP
 
 
-@kernel
 def central_means(
     values: Floats,
     rows: Ints,
-    steps: Ints,
     keep: int,
     by_distance: bool,
     limit: float,
@@ -50,6 +48,21 @@ def central_means(
     each coordinate adds 1 to it, divided among the rows that lie within the kept range.
     Returns whether every value was at most `limit` in size.
     """
+    steps = merges(len(rows), None if by_distance else (len(rows) - keep) // 2)
+    return _central_means(values, rows, steps, keep, by_distance, limit, means, shares)
+
+
+@kernel
+def _central_means(
+    values: Floats,
+    rows: Ints,
+    steps: Ints,
+    keep: int,
+    by_distance: bool,
+    limit: float,
+    means: Floats,
+    shares: Floats,
+) -> bool:
     n, d = len(rows), values.shape[1]
     padded = (n + GROUP - 1) // GROUP * GROUP
     tile = aligned(padded * LANES, values.dtype).reshape(padded, LANES)
