@@ -39,9 +39,12 @@ def lab_sites(settings: Settings) -> Sites:
         aged_30_to_60=pl.col("age").is_between(30, 60).cast(int),
     )
     drop = (*settings.drop, "sex", "race", "age")
-    return sites_from_frame(
-        frame, msgspec.structs.replace(settings, client_column="client", drop=drop)
+    # A column that restates the sensitive one is a feature only if it is named.
+    kept = (*settings.categorical, "male", "aged_30_to_60")
+    settings = msgspec.structs.replace(
+        settings, client_column="client", drop=drop, categorical=kept
     )
+    return sites_from_frame(frame, settings)
 
 
 class OwnScales(Split):
