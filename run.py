@@ -3,6 +3,7 @@
     python run.py train adult --out runs/first    any fairhold command
     python run.py test                            the tests; further arguments go to pytest
     python run.py check                           formatting, lint, types, imports and the docs
+    python run.py lowest                          a short test on the oldest dependencies allowed
 
 Whatever is needed is installed into .venv beside this file, once.
 """
@@ -11,6 +12,7 @@ import hashlib
 import os
 import subprocess
 import sys
+import tempfile
 import venv
 from pathlib import Path
 
@@ -18,6 +20,7 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 PEERS = ROOT / "benchmarks" / "requirements.txt"
+LOWEST_TESTS = ("tests/test_dependencies.py", "tests/tables", "tests/schema")
 CHECKS = (
     ["ruff", "format", "--check"],
     ["ruff", "check"],
@@ -40,6 +43,21 @@ def install(*arguments: str) -> None:
     stamp.touch()
 
 
+def test_lowest() -> int:
+    """Test in an environment of its own, with each dependency at its lower bound."""
+    import tomllib
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    bounds = [*project["dependencies"], *project["optional-dependencies"]["onnx"]]
+    pins = [each.partition(",")[0].replace(">=", "==") for each in bounds]
+    with tempfile.TemporaryDirectory() as folder:
+        venv.create(folder, with_pip=True)
+        python = Path(folder, PYTHON.relative_to(VENV))
+        pip = [python, "-m", "pip", "install", "--quiet", "--no-compile"]
+        subprocess.run([*pip, *pins, "pytest", "xlsxwriter", "."], cwd=ROOT, check=True)
+        return subprocess.call([python, "-m", "pytest", "-q", *LOWEST_TESTS], cwd=ROOT)
+
+
 def main(arguments: list[str]) -> int:
     match arguments:
         case ["test", *rest]:
@@ -50,6 +68,8 @@ def main(arguments: list[str]) -> int:
         case ["check"]:
             install("--editable", ".[test,lint,docs]")
             return max(subprocess.call([PYTHON.with_name(t), *a], cwd=ROOT) for t, *a in CHECKS)
+        case ["lowest"]:
+            return test_lowest()
         case _:
             install("--editable", ".")
             with subprocess.Popen([PYTHON, "-m", "fairhold", *arguments]) as command:

@@ -3,7 +3,6 @@ import gzip
 import lzma
 import zipfile
 
-import pandas as pd
 import polars as pl
 import pyreadstat
 import pytest
@@ -79,12 +78,9 @@ def test_another_encoding_is_named_and_does_not_garble_unicode(read, word, encod
 
 @pytest.mark.parametrize("suffix", ["dta", "sav", "xpt"])
 def test_statistical_files(tmp_path, suffix):
-    table = pd.DataFrame({"name": ["Zoe", "Al"], "dose": [0.0, None], "visits": [1200, 3]})
+    table = pl.DataFrame({"name": ["Zoe", "Al"], "dose": [0.0, None], "visits": [1200, 3]})
     path = tmp_path / f"table.{suffix}"
-    if suffix == "dta":
-        table.to_stata(path, write_index=False)
-    else:
-        {"sav": pyreadstat.write_sav, "xpt": pyreadstat.write_xport}[suffix](table, path)
+    getattr(pyreadstat, "write_" + suffix.replace("xpt", "xport"))(table, path)
     assert read_table(path).rows() == [("Zoe", 0, 1200), ("Al", None, 3)]
 
 

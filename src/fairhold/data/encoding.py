@@ -19,7 +19,7 @@ def encode_sites(sites: Sites, schema: Schema) -> tuple[Cohort, Cohort]:
     dropped = set(map(column_key, sites.settings.drop))
     if used := [name for name in schema.columns if column_key(name) in dropped]:
         raise InputError(f"The schema uses {quoted(used)}, which --drop leaves out.")
-    found = [each for each in schema.missing if each not in sites.settings.missing]
+    found = tuple(set(schema.missing) - set(sites.settings.missing))
     parts = [features_of(source.columns.without(found), schema) for source in sites.sources]
     features = parts[0]
     if len(parts) > 1:

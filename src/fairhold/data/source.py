@@ -99,20 +99,21 @@ def examine(frame: pl.DataFrame, origin: str, settings: DataSettings) -> Source:
 
 def _remarks(features: list[tuple[Cells, Kind]], settings: DataSettings) -> Iterator[str]:
     """Notes on numbers that may not be quantities of the person."""
+    codes: list[str] = []
     for cells, kind in features:
         if kind != "number" or keeps_raw_numbers(settings, cells.name):
             continue
-        if codes := likely_codes(cells.numbers()):
-            code = shortest(codes[0])
-            yield (
-                f"In {cells.name!r}, {code} looks like a code for a missing value. "
-                f"Declare it with --missing '{cells.name}={code}'."
-            )
+        codes += [f"{cells.name}={shortest(code)}" for code in likely_codes(cells.numbers())]
         if _WEIGHT_NAME.fullmatch(column_key(cells.name)) and not (cells.numbers() < 0).any():
             yield (
                 f"{cells.name!r} looks like a survey weight, but it is a feature, and the gaps "
                 "are not weighted. Name it in --weight, or in --drop."
             )
+    if codes:
+        yield (
+            f"These look like codes for a missing value: {quoted(codes, 20)}. "
+            "If they are, declare each with --missing."
+        )
 
 
 def read_weights(cells: Cells) -> Floats:

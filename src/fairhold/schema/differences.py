@@ -23,6 +23,7 @@ from fairhold.tables.spelling import as_number, column_key, fold, quoted
 
 _MISSED = 10
 """A site lacks a value if, at the other sites' share, it would have this many rows of it."""
+_FEW_CATEGORIES = 12
 _MOST_NOTES = 20
 
 
@@ -166,11 +167,11 @@ def _odd_features(claims: Sequence[tuple[str, Description]]) -> Iterator[str]:
             f"{usual[0]:.3g} elsewhere: a likely difference of units or codes. "
             "If so, convert it, or leave it out with --drop."
         )
-    named = {site: claim.categories for site, claim in claims if len(claim.categories) > 1}
+    named = {site: c.categories for site, c in claims if 1 < len(c.categories) <= _FEW_CATEGORIES}
     holders = Counter(key for each in named.values() for key in each)
     common = max(sorted(holders), key=holders.__getitem__, default="")
     # Where every site has its own values, such as its wards, none of them is odd.
-    if holders[common] > 1 or len(named) == 2:
+    if 2 * holders[common] >= len(named):
         known = {k: text for c in named.values() if common in c for k, (text, _) in c.items()}
         if apart := [site for site, own in named.items() if known.keys().isdisjoint(own)]:
             yield (

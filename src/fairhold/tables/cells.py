@@ -231,7 +231,7 @@ class Columns:
         return other
 
     def _blank(self, missing: Sequence[str], spared: Set[str] = frozenset()) -> None:
-        named = [spec for spec in missing if parse_missing(spec)[0]]
+        named = tuple(spec for spec in missing if parse_missing(spec)[0])
         declared = (
             (
                 cells,

@@ -45,12 +45,15 @@ def _decode(content: bytes, encoding: str) -> str:
     from charset_normalizer import from_bytes
 
     other = "cp1252" if codecs.lookup(encoding).name == "utf-8" else encoding
-    match = from_bytes(
-        content, cp_isolation=["utf_8", "utf_16", other], threshold=1, preemptive_behaviour=False
-    ).best()
-    if match is None:
+    candidates = ["utf_8", "utf_16", other]
+    matches = from_bytes(
+        content, cp_isolation=candidates, threshold=1e9, preemptive_behaviour=False
+    )
+    if not matches:
         raise ValueError(f"It is neither Unicode nor {other}. Name its encoding with --encoding")
-    return str(match).removeprefix("\ufeff").replace("\0", "")
+    # The library ranks by likeness to prose, by which valid UTF-8 can lose to its own garbling.
+    text = str(min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset))
+    return text.removeprefix("\ufeff").replace("\0", "")
 
 
 def _grid(cells: pl.Series, lengths: Ints) -> pl.DataFrame:

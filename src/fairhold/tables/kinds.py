@@ -43,7 +43,7 @@ def infer_kind(cells: Cells, *, raw_numbers: bool) -> Kind | Unusable:
         return "empty"
     if named_as_identifier(cells.name):
         return "an identifier or free text"
-    if cells.dates is not None:
+    if not cells.numeric and cells.dates is not None:
         return "date"
     if cells.numerals and (cells.numerals.lists_choices or _padding_matters(cells)):
         return "category"

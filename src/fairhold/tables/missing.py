@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from fairhold.arrays import Floats
 from fairhold.errors import InputError
 from fairhold.tables.spelling import as_number, as_range, column_key, shortest
 
-_FOR_COLUMN = re.compile(r"(.*?[^<>\s])\s*=(.*)", re.DOTALL)
+_FOR_COLUMN = re.compile(r"(.*[^<>=\s])\s*=(.*)", re.DOTALL)
 _CODE = re.compile(r"-?(9+[6-8]?|8+|77+)(\.9+)?|-7")
 _NO_ANSWER = re.compile(
     r"unknown|unk|missing|refused?|declined?( to \w+)?|undisclosed|unspecified|no (answer|response)"
@@ -30,8 +31,16 @@ def parse_missing(spec: str) -> tuple[str | None, str]:
 
 def declared_for(column: str, specs: Iterable[str]) -> list[str]:
     """The values and ranges that are missing in a column."""
-    parsed = map(parse_missing, specs)
-    return [value for name, value in parsed if not name or column_key(name) == column_key(column)]
+    declared = _by_column(tuple(specs))
+    return declared.get(None, []) + declared.get(column_key(column), [])
+
+
+@lru_cache(maxsize=8)
+def _by_column(specs: tuple[str, ...]) -> dict[str | None, list[str]]:
+    declared: dict[str | None, list[str]] = {}
+    for column, value in map(parse_missing, specs):
+        declared.setdefault(column and column_key(column), []).append(value)
+    return declared
 
 
 def number_ranges(values: Iterable[str]) -> list[tuple[float, float]]:

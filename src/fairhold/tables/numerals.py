@@ -112,7 +112,10 @@ class Numerals:
 
 def all_missing(texts: pl.Series) -> bool:
     """Whether no cell holds a value."""
-    return all(fold(text) in MISSING for text in texts.drop_nulls().unique())
+    texts = texts.drop_nulls()
+    return texts.is_empty() or (
+        fold(texts[0]) in MISSING and all(fold(text) in MISSING for text in texts.unique())
+    )
 
 
 def _cast(series: pl.Series, dtype: type[pl.DataType]) -> pl.Series | None:
