@@ -39,7 +39,7 @@ def test_a_sweep(tmp_path):
 
     ROWS.write_csv(tmp_path / "rows.csv")
     grid = {"data": str(tmp_path / "rows.csv"), "label": "ill", "sensitive": "sex", "rounds": 2}
-    done = sweep(grid | {"method": ["median", "krum"]}, tmp_path / "sweep", workers=1)
+    done = sweep(grid | {"method": ["median", "fedavg"]}, tmp_path / "sweep", workers=1)
     assert done.table["error"].to_list() == [None, None]
 
 
