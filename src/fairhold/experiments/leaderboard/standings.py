@@ -62,17 +62,14 @@ class Standings:
         return "\n\n".join(parts) + "\n"
 
     def violations(self) -> pl.DataFrame:
-        """The runs whose bound is below the true gap on the honest clients' training rows.
-
-        With reference rows the bound speaks of those, so such runs are left out.
-        """
-        return self._bounded().filter(pl.col("bound") < pl.col("training_gap") - 1e-9)
+        """The runs whose bound is below the true gap on the honest clients' training rows."""
+        return self._runs().filter(pl.col("bound") < pl.col("training_gap") - 1e-9)
 
     def soundness(self) -> str:
         """That check, in a sentence."""
         return (
             "The bound was below the true gap on the honest training rows in "
-            f"{self.violations().height:,} of {self._bounded().height:,} runs."
+            f"{self.violations().height:,} of {self._runs().height:,} runs."
         )
 
     def headline(self) -> Table:
@@ -192,9 +189,6 @@ class Standings:
 
     def _attacked(self, **where: str) -> pl.DataFrame:
         return self._runs(**where).filter(pl.col("attack") != NO_ATTACK)
-
-    def _bounded(self) -> pl.DataFrame:
-        return self._runs().filter(pl.col("method") != field.WITH_REFERENCE)
 
     def _worst(self, federation: Federation, method: str, figure: str = "regret") -> Mean | None:
         confirmed = self.scores.worst(federation, method, figure, len(self.plan.seeds))
