@@ -1,5 +1,6 @@
 """A whole federation in one process: split the data, agree the schema, train, assess."""
 
+from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -62,6 +63,7 @@ def simulate(
     progress: OnProgress | None = None,
     checkpoint: Path | None = None,
     guard: Guard | None = None,
+    warn: Callable[[str], None] | None = None,
 ) -> Run:
     """Train on `sites`, or else on the data that the settings name.
 
@@ -97,7 +99,7 @@ def simulate(
         attackers, is_attacker = attackers[:0], is_attacker[honest]
 
     setup = make_setup(settings, schema, module)
-    clients = Clients(setup, cohort, held_out)
+    clients = Clients(setup, cohort, held_out, guard.least_rows(split.sites))
     runtime, adversary = LocalRuntime(clients, guard.respond), None
     if len(attackers):
         adversary = Adversary(attack, clients, attackers, tolerate, guard.respond)
@@ -114,6 +116,7 @@ def simulate(
         data_hashes=sites.hashes,
         attackers=is_attacker,
         server_data=server_data,
+        warn=warn,
     )
     success = attack.success(adversary.scene, run.model.parameters) if adversary else None
     notes = list(dict.fromkeys([*sites.notes, *guard.caveats, *run.result.notes]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from fairhold.settings import Settings
 _SIMULATION_ONLY = ("data", "client_column", "clients", "alpha", "attack", "attackers")
 _PROPOSED = (
     *("label", "positive", "sensitive", "drop", "categorical", "holdout", "seed"),
-    *("weight", "protect", "privacy_epsilon", "privacy_delta"),
+    *("missing", "person", "weight", "protect", "privacy_epsilon", "privacy_delta"),
 )
 
 federation = click.argument(
@@ -150,6 +151,7 @@ def train(settings: Settings, folder: Path, out: Path, overwrite: bool, deadline
                 deadline=deadline,
                 report=report,
                 progress=progress,
+                warn=_offer_to_stop,
             )
     except KeyboardInterrupt:
         raise RunError("Stopped. The same command carries on.") from None
@@ -157,3 +159,12 @@ def train(settings: Settings, folder: Path, out: Path, overwrite: bool, deadline
     for name in (CHECKPOINT_FILE, coordinator.PLAN_FILE):
         (out / name).unlink(missing_ok=True)
     show_run(run, out)
+
+
+def _offer_to_stop(warning: str) -> None:
+    report(warning)
+    if sys.stdin.isatty() and not click.confirm("Spend the rest of this run's budget?", err=True):
+        raise RunError(
+            "Stopped, with little of the budget spent. The same command carries on, and other "
+            "settings need another --out."
+        )

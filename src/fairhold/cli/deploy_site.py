@@ -41,6 +41,7 @@ def preview(folder: Path, path: Path, encoding: str, method: str) -> None:
     with compile_notice():
         seen = preview(bundle, Table(path, bundle.membership.name, bundle.policy, encoding), method)
     summary, min_rows = seen.summary, bundle.policy.min_rows
+    hides = seen.replies["census"]["hidden"] > 0
     classes = " and ".join(repr(name) for name in summary.classes if name)
     if bundle.policy.privacy_epsilon:
         say("These figures have privacy noise, which a run draws anew. This spends no budget.")
@@ -48,14 +49,24 @@ def preview(folder: Path, path: Path, encoding: str, method: str) -> None:
         say("The policy allows exact statistics, from which the coordinator can rebuild some rows.")
     say(f"To agree a schema: {summary.rows:,} training rows, with {summary.label!r} of {classes}.")
     show_table(["Column", "Sent"], [[each.name, _describe(each)] for each in summary.columns])
+    for name, values in zip(
+        (summary.label, *bundle.policy.sensitive), summary.values, strict=False
+    ):
+        if values:
+            shares = ", ".join(f"{value} (about {share:.0%})" for value, share in values.items())
+            say(f"Common values of {name}, to compare with other sites: {shares}.")
     say(f"Never named or used: {', '.join(seen.withheld) or 'no column'}.")
     say()
     say("To enrol: the name and the count of each stratum.")
-    small = f"under {min_rows} rows, so no vector"
+    small = f"under {min_rows} rows, so sent as empty"
     show_table(
         ["Stratum", "Rows", ""],
         [
-            [seen.strata.describe(stratum), f"{rows:,.0f}", small if rows < min_rows else ""]
+            [
+                seen.strata.describe(stratum),
+                f"{rows:,.0f}",
+                small if rows < min_rows and hides else "",
+            ]
             for stratum, rows in enumerate(seen.replies["census"]["rows"])
         ],
     )
@@ -139,7 +150,8 @@ def _describe(column: ColumnSummary) -> str:
         named = (f"{name} ({rows:,})" for name, rows in column.categories.items())
         return ", ".join(named) or "its name alone"
     moments = "" if column.mean is None else f", mean {column.mean}, deviation {column.deviation}"
-    return f"{column.present:,} {column.kind}s{moments}"
+    codes = "".join(f", {code:g} as a code for missing" for code in column.codes)
+    return f"{column.present:,} {column.kind}s{moments}{codes}"
 
 
 def _shapes(fields: Fields) -> str:

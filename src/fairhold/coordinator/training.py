@@ -1,7 +1,7 @@
 """The coordinator's side of a run, the same in a simulation and in a deployment."""
 
 import hashlib
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -40,6 +40,31 @@ class Run:
 
     result: Result
     model: TrainedModel
+
+
+@dataclass
+class _WaryServer(Server):
+    """Looks at the census while the rest of a privacy budget can still be saved."""
+
+    warn: Callable[[str], None] | None = None
+
+    def enrol(self) -> None:
+        super().enrol()
+        if self.warn and (warnings := self.shortfall()):
+            self.warn(*warnings)
+
+    def shortfall(self) -> list[str]:
+        settings, rows = self.setup.settings, self.roll.rows.sum(axis=0)
+        needed = self.setup.noise.rows_needed(len(self.enrolled), settings.max_gap)
+        groups = np.concatenate([members @ rows for members in self.setup.comparisons])
+        fewest = groups[groups >= settings.min_group].min(initial=groups.max())
+        if fewest >= needed:
+            return []
+        return [
+            f"The privacy budget is too small for these clients to meet a gap of "
+            f"{settings.max_gap:g}. At this ε each group needs about {needed:,} training rows, and "
+            f"one has about {fewest:,.0f}. Raise --privacy-epsilon or --max-gap."
+        ]
 
 
 def tasks_of(settings: Settings) -> tuple[Task, ...]:
@@ -89,11 +114,12 @@ def coordinate(
     data_hashes: Mapping[str, str] | None = None,
     attackers: Bools | None = None,
     server_data: Cohort | None = None,
+    warn: Callable[[str], None] | None = None,
 ) -> Run:
     """Train and assess a model, once the schema is agreed.
 
     Only a simulation has `attackers`, which choose the rows that are scored and never reach the
-    method, or `server_data`.
+    method, or `server_data`. `warn` is told, before the first round, if noise swamps the target.
     """
     hashes = dict(data_hashes or {})
     method = build_method(settings)
@@ -102,7 +128,7 @@ def coordinate(
     anchors = _anchors(settings, schema, names)
     roll = Roll(np.zeros((len(names), len(setup.strata))), exchanges=1)  # the schema took one
     tolerate = settings.tolerated(len(names))
-    server = Server(setup, runtime, names, tolerate, roll, anchors, server_data)
+    server = _WaryServer(setup, runtime, names, tolerate, roll, anchors, server_data, warn)
 
     saved = None
     if checkpoint:
@@ -114,7 +140,9 @@ def coordinate(
     findings = method.finish(course.state, server)
     result = assess(settings, server, course, findings, attackers)
     return Run(
-        msgspec.structs.replace(result, notes=[*schema.notes, *result.notes], data_hashes=hashes),
+        msgspec.structs.replace(
+            result, notes=[*schema.notes, *server.shortfall(), *result.notes], data_hashes=hashes
+        ),
         TrainedModel(schema, settings.model, server.setup.model, course.state.parameters),
     )
 

@@ -1,8 +1,8 @@
 """What a site allows, whatever the coordinator asks.
 
-Counts of rows are exact, so a coordinator that could choose the label, the groups or the split
-freely could ask about one person: `--sensitive name=Ann`, or two splits that differ in one row.
-The policy fixes all three.
+Counts of rows are exact in all but the smallest strata, so a coordinator that could choose the
+label, the groups or the split freely could ask about one person, with two runs that differ in one
+row. The policy fixes all three.
 """
 
 from typing import Annotated
@@ -20,7 +20,7 @@ from fairhold.tables.spelling import column_key, fold
 
 PROPOSED = (
     *("label", "positive", "sensitive", "drop", "categorical", "holdout", "seed"),
-    *("weight", "protect", "privacy_epsilon", "privacy_delta"),
+    *("missing", "person", "weight", "protect", "privacy_epsilon", "privacy_delta"),
 )
 
 
@@ -58,6 +58,12 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     categorical: Annotated[
         tuple[str, ...], _help("Columns of codes, which are read as categories.")
     ] = ()
+    missing: Annotated[
+        tuple[str, ...], _help("Codes for a missing value, each as VALUE or COL=VALUE.")
+    ] = ()
+    person: Annotated[
+        str | None, _help("The column that names each row's person, who is counted once.", "id")
+    ] = None
     weight: Annotated[
         str | None,
         _help("The only column that a run may weigh rows by. It needs protect = false.", "weight"),
@@ -114,7 +120,7 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         if values.get("privacy_epsilon"):
             whole = budget(self.privacy_epsilon, self.privacy_delta)
             values["privacy_epsilon"] = Spending(whole.cost / RUNS).affords(self.privacy_delta)
-        for name in ("drop", "categorical"):
+        for name in ("drop", "categorical", "missing"):
             values[name] = tuple(dict.fromkeys([*getattr(self, name), *getattr(settings, name)]))
         return msgspec.structs.replace(settings, **values)
 
@@ -133,6 +139,10 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         if (settings.holdout, settings.seed) != (self.holdout, self.seed):
             message = f"The run holds out {settings.holdout}, with the seed {settings.seed}."
             raise Refused(Refusal.SPLIT, message)
+        if not set(settings.missing) <= set(self.missing):
+            raise Refused(Refusal.MISSING, f"The run reads {settings.missing} as missing.")
+        if settings.person and column_key(settings.person) != column_key(self.person or ""):
+            raise Refused(Refusal.PERSON, f"The run ties rows together by {settings.person!r}.")
         if settings.weight and column_key(settings.weight) != column_key(self.weight or ""):
             raise Refused(Refusal.WEIGHT, f"The run weighs rows by {settings.weight!r}.")
         if self.protect and PrivacySettings.of(settings).exact:

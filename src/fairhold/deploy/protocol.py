@@ -30,13 +30,18 @@ _Version = Annotated[str, Meta(pattern=r"\A[\w.+!]{1,40}\Z")]
 
 
 class Refusal(Enum):
-    """All that a site ever tells the coordinator about a failure. The rest stays at the site."""
+    """All that a site ever tells the coordinator about a failure. The rest stays at the site.
+
+    Logs store these words, so they cannot change.
+    """
 
     LABEL = "its policy allows another label"
     SENSITIVE = "its policy does not allow those sensitive attributes"
     COLUMNS = "its policy does not allow that column to be read as categories"
     SPLIT = "its policy fixes another holdout or seed"
+    PERSON = "its policy names another column as the person"
     CODE = "its policy does not allow the code that was named"
+    MISSING = "its policy does not allow those codes for a missing value"
     WEIGHT = "its policy does not allow that column of weights"
     EXACT = "its policy does not allow exact statistics"
     UNPROTECTED = "it cannot protect its rows under that method or model"

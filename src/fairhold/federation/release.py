@@ -78,6 +78,10 @@ class Noise:
         """The deviation of the Gaussian noise on each coordinate of a cell's mean × its rows."""
         return 0.0
 
+    def rows_needed(self, clients: int, target: float) -> int:
+        """The rows that a group needs over all clients, for noise not to swamp this gap."""
+        return 0
+
     def notes(self, margin: float) -> list[str]:
         """What a result should say of it. `margin` is what the estimate adds for the noise."""
         return []

@@ -50,12 +50,16 @@ class Curator(Guard):
         return summarise_privately(sites, account.plan.summary, self.noise, self.min_rows)
 
     def encode(self, sites: Sites, schema: Schema) -> tuple[Cohort, Cohort]:
-        return encode_privately(self.hold_out(sites), schema)
+        return encode_privately(self.split(sites), schema)
 
-    def hold_out(self, sites: Sites) -> Sites:
+    def split(self, sites: Sites) -> Sites:
         """Toss a secret coin for each row. In a seeded draw, one more row moves many others."""
         random = np.random.default_rng(list(self._account().secret))
-        return replace(sites, held_out=random.random(len(sites.client)) < self.settings.holdout)
+        draws = random.random(len(sites.client))
+        if sites.settings.person:  # one that was found from the values would depend on other rows
+            tied = np.concatenate([each.draws for each in sites.sources if each.draws is not None])
+            draws = np.where(np.isnan(tied), draws, tied)
+        return replace(sites, held_out=draws < self.settings.holdout)
 
     def respond(self, task: Task, clients: Clients, request: Request) -> Fields:
         check_question(task, request)

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
+import numpy as np
+
+from fairhold.arrays import Bools
 from fairhold.data.cohort import Cohort
 from fairhold.data.encoding import encode_sites
 from fairhold.data.sites import Sites
@@ -11,7 +14,12 @@ from fairhold.data.summaries import summarise
 from fairhold.federation.messages import Clients, Fields, Request, Task
 from fairhold.privacy.releases import ProtectedRelease
 from fairhold.privacy.settings import Unprotectable
-from fairhold.privacy.small_counts import blur_split, has_small_cell, summarise_discreetly
+from fairhold.privacy.small_counts import (
+    blur_split,
+    in_small_cell,
+    rows_for_people,
+    summarise_discreetly,
+)
 from fairhold.schema.definition import Schema
 from fairhold.schema.summary import Summary
 from fairhold.settings import MIN_ROWS
@@ -41,13 +49,21 @@ class Guard:
         """What each client says of its table, so that a schema can be agreed."""
         return summarise(sites, self.min_rows)
 
-    def hides_a_cell(self, sites: Sites) -> bool:
-        """Whether some rows are hidden by being left out of counts that are otherwise exact."""
-        return False
+    def least_rows(self, sites: Sites) -> int:
+        """The fewest rows that a figure may rest on."""
+        return self.min_rows
+
+    def hidden_rows(self, sites: Sites) -> Bools:
+        """The rows that are hidden by being left out of counts that are otherwise exact."""
+        return np.zeros(len(sites.client), bool)
+
+    def split(self, sites: Sites) -> Sites:
+        """The same tables, with the rows that are held out in this run."""
+        return sites
 
     def encode(self, sites: Sites, schema: Schema) -> tuple[Cohort, Cohort]:
         """The training and held-out rows."""
-        return encode_sites(sites, schema)
+        return encode_sites(self.split(sites), schema)
 
     def respond(self, task: Task, clients: Clients, request: Request) -> Fields:
         """The honest `Responder`."""
@@ -61,13 +77,16 @@ class Protector(Guard):
     secret: bytes
 
     def summarise(self, sites: Sites) -> list[Summary]:
-        return summarise_discreetly(blur_split(sites, self.min_rows, self.secret), self.min_rows)
+        return summarise_discreetly(self.split(sites), self.least_rows(sites))
 
-    def hides_a_cell(self, sites: Sites) -> bool:
-        return bool(has_small_cell(sites, self.min_rows).any())
+    def least_rows(self, sites: Sites) -> int:
+        return rows_for_people(self.split(sites), self.min_rows)
 
-    def encode(self, sites: Sites, schema: Schema) -> tuple[Cohort, Cohort]:
-        return encode_sites(blur_split(sites, self.min_rows, self.secret), schema)
+    def hidden_rows(self, sites: Sites) -> Bools:
+        return in_small_cell(self.split(sites), self.least_rows(sites))
+
+    def split(self, sites: Sites) -> Sites:
+        return blur_split(sites, rows_for_people(sites, self.min_rows), self.secret)
 
     def respond(self, task: Task, clients: Clients, request: Request) -> Fields:
         check_question(task, request)

@@ -1,6 +1,8 @@
 """The server's side of privacy: how far the clients' figures can be from the exact ones."""
 
 from collections.abc import Iterable
+from math import ceil, sqrt
+from statistics import NormalDist
 
 from fairhold.federation.messages import Task
 from fairhold.federation.release import Noise
@@ -45,6 +47,15 @@ class _PrivateNoise(Noise):
     def sums(self, task: str, field: str) -> float:
         return self._length * self._plan.deviation(task, field)
 
+    def rows_needed(self, clients: int, target: float) -> int:
+        # Two groups, two labels, and a count of rows and one of yeses in each client's cell.
+        deviation = self._training_counts * sqrt(2 * 2 * clients * (1 + 0.5**2))
+        return ceil(NormalDist().inv_cdf(0.95) * deviation / max(target / 2, 1e-9))
+
+    @property
+    def _training_counts(self) -> float:
+        return max(self.counts(CENSUS.name, "rows"), self.counts(EVALUATION.name, "positives"))
+
     def notes(self, margin: float) -> list[str]:
         settings = self._settings
         covered = (
@@ -53,8 +64,7 @@ class _PrivateNoise(Noise):
             else "A group that is small at every client could not be named, and no gap or bound "
             "covers it: declare the groups with --schema to be sure of them."
         )
-        training = max(self.counts(CENSUS.name, "rows"), self.counts(EVALUATION.name, "positives"))
-        held_out = self.counts(EVALUATION.name, "held_out_rows")
+        training, held_out = self._training_counts, self.counts(EVALUATION.name, "held_out_rows")
         return [
             f"Each client's messages are differentially private for each of its rows, at "
             f"ε = {settings.privacy_epsilon:g}, δ = {settings.privacy_delta:g}. {covered}",

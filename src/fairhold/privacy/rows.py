@@ -58,8 +58,9 @@ def _by_name(source: Source, settings: DataSettings, allowed: Sequence[str] | No
     for cells in offered:
         if cells.numeric and cells not in usable and cells.series.null_count() < len(source):
             raise cells.error(
-                "looks like a numbering of the rows. A private run cannot leave a column out for "
-                "its values, so leave it out with --drop, or with drop in the site's policy."
+                "looks like a numbering of the rows, or a copy of a sensitive column. A private "
+                "run cannot leave a column out for its values, so leave it out with --drop, or "
+                "with drop in the site's policy."
             )
     return replace(source, features=[(cells, "category") for cells in offered])
 

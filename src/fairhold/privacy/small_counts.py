@@ -16,7 +16,7 @@ from fairhold.storage import pack
 
 def summarise_discreetly(sites: Sites, min_rows: int) -> list[Summary]:
     """Each client's summary without its small strata, so that no subtraction can count them."""
-    unseen = sites.held_out | (_cell_sizes(sites) < min_rows)
+    unseen = sites.held_out | in_small_cell(sites, min_rows)
     return [
         msgspec.structs.replace(
             summary, columns=[_coarse(each, summary.rows, min_rows) for each in summary.columns]
@@ -25,9 +25,23 @@ def summarise_discreetly(sites: Sites, min_rows: int) -> list[Summary]:
     ]
 
 
-def has_small_cell(sites: Sites, min_rows: int) -> Bools:
-    """The clients at which a stratum has some training or held-out rows, but too few to count."""
-    return np.bincount(sites.client, _cell_sizes(sites) < min_rows) > 0
+def in_small_cell(sites: Sites, min_rows: int) -> Bools:
+    """The rows that have too few others of their client, stratum and side of the split."""
+    cell = _cells(sites)
+    return np.bincount(cell)[cell] < min_rows
+
+
+def rows_for_people(sites: Sites, people: int) -> int:
+    """The least multiple of `people` that exceeds the rows of every cell with fewer persons."""
+    if all(source.draws is None for source in sites.sources):
+        return people
+    cell, alone = _cells(sites), 1.0 + np.arange(len(sites.client))
+    tied = np.concatenate(
+        [np.full(len(each), np.nan) if each.draws is None else each.draws for each in sites.sources]
+    )
+    persons = np.unique([cell, np.where(np.isnan(tied), alone, tied)], axis=1)[0].astype(int)
+    largest = np.bincount(cell).max(where=np.bincount(persons) < people, initial=0)
+    return people * (int(largest) // people + 1)
 
 
 def blur_split(sites: Sites, min_rows: int, secret: bytes) -> Sites:
@@ -36,7 +50,7 @@ def blur_split(sites: Sites, min_rows: int, secret: bytes) -> Sites:
     A known share is held out, so one part's total would give the other's, and then the hidden rows.
     """
     held_out = sites.held_out.copy()
-    for client in np.flatnonzero(has_small_cell(sites, min_rows) & sites.held_out.any()):
+    for client in np.unique(sites.client[in_small_cell(sites, min_rows) & held_out.any()]):
         own = np.flatnonzero(sites.client == client)
         key = hashlib.sha256(secret + pack((sites.names[client], len(own)))).digest()
         random = np.random.default_rng(list(key))
@@ -66,14 +80,9 @@ def blend_scores(scores: Floats, offsets: Ints, min_rows: int) -> Floats:
     return np.asarray(np.interp(within, middles, means))
 
 
-def _cell_sizes(sites: Sites) -> Ints:
-    """For each row, the rows that share its client, its stratum and its side of the split."""
-    sizes = []
-    for source, rows in sites.parts():
-        stratum = stratum_of(source.membership.of_row, source.labels).astype(np.int64)
-        cell = 2 * (sites.client[rows] * (stratum.max() + 1) + stratum) + sites.held_out[rows]
-        sizes.append(np.bincount(cell)[cell])
-    return np.concatenate(sizes)
+def _cells(sites: Sites) -> Ints:
+    strata = np.concatenate([stratum_of(s.membership.of_row, s.labels) for s in sites.sources])
+    return 2 * (sites.client.astype(np.int64) * (int(strata.max()) + 1) + strata) + sites.held_out
 
 
 def _coarse(column: ColumnSummary, rows: int, step: int) -> ColumnSummary:

@@ -44,4 +44,4 @@ class Disclosure:
     def clients(self, setup: Setup, schema: Schema) -> Clients:
         """The site as a cohort of one."""
         cohorts = self.guard.encode(only_offered(self.sites, schema), schema)
-        return Clients(setup, *cohorts, self.guard.min_rows)
+        return Clients(setup, *cohorts, self.guard.least_rows(self.sites))

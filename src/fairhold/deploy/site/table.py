@@ -38,10 +38,8 @@ class Table:
             _refuse_identifier(source.columns[name], selection, policy.min_rows)
         if len(set(map(fold, settings.sensitive))) < len(set(map(fold, policy.sensitive))):
             finest = self._load(msgspec.structs.replace(settings, sensitive=policy.sensitive))
-            if guard.hides_a_cell(finest):
-                raise Refused(
-                    Refusal.SUBSET, "Coarser groups' counts would give a hidden one away."
-                )
+            if guard.hidden_rows(finest).any():
+                raise Refused(Refusal.SUBSET, "Coarser counts would give a hidden one away.")
         quantities = {cells for cells, kind in source.features if kind != "category"}
         for name in settings.categorical:
             if source.columns.get(name) in quantities:
@@ -55,6 +53,8 @@ class Table:
             settings,
             drop=(*self.policy.drop, *settings.drop),
             categorical=self.policy.categorical,
+            missing=self.policy.missing,
+            person=self.policy.person,
             encoding=self.encoding,
         )
         return load_site(self.path, self.site, own)
