@@ -83,8 +83,13 @@ def tables(tmp_path_factory):
 
 
 @pytest.fixture
-def bench(tmp_path, tables, monkeypatch):
-    policy = Policy.proposing(parse_settings(ADULT))
+def agreed():
+    return ADULT
+
+
+@pytest.fixture
+def bench(tmp_path, tables, agreed, monkeypatch):
+    policy = Policy.proposing(parse_settings(agreed))
     consortium = Consortium.create(tmp_path / "fed", "127.0.0.1", policy, dict.fromkeys(tables))
     bench = Bench(consortium, dict(tables))
     for name in tables:

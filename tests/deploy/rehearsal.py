@@ -21,6 +21,7 @@ from fairhold.trained import TrainedModel
 
 MARKER = "zq-marker-7431"
 ADULT = {"label": "income", "positive": ">50K", "sensitive": "sex", "drop": ["fnlwgt", "split"]}
+EXACT = ADULT | {"protect": False}
 PATIENCE = 240
 
 
@@ -48,7 +49,8 @@ def adult_tables(folder, names="abcde", every=1):
 def flags(settings):
     """Settings as a command line."""
     lists = {key: value if isinstance(value, list) else [value] for key, value in settings.items()}
-    return [f"--{key.replace('_', '-')}={each}" for key, value in lists.items() for each in value]
+    pairs = [(key.replace("_", "-"), each) for key, value in lists.items() for each in value]
+    return [f"--no-{key}" if each is False else f"--{key}={each}" for key, each in pairs]
 
 
 def wait_until(condition):

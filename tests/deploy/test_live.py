@@ -6,7 +6,7 @@ import ssl
 import httpx
 import numpy as np
 import pytest
-from deploy.rehearsal import MARKER, Rehearsal, adult_tables, distance, wait_until
+from deploy.rehearsal import EXACT, MARKER, Rehearsal, adult_tables, distance, wait_until
 from msgspec.structs import replace
 
 from fairhold.deploy import credentials
@@ -36,7 +36,7 @@ def live(tmp_path_factory):
     except InputError:
         pytest.skip("nginx is not installed")
     folder = tmp_path_factory.mktemp("live")
-    with Rehearsal(folder, adult_tables(folder / "tables", every=4)) as rehearsal:
+    with Rehearsal(folder, adult_tables(folder / "tables", every=4), EXACT) as rehearsal:
         rehearsal.serve("--max-reply=1")
         rehearsal.join(*HONEST)
         yield rehearsal

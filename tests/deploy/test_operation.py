@@ -22,7 +22,7 @@ def test_each_site_is_left_with_the_model_and_its_own_figures(bench):
     for site, _ in bench.sites.values():
         (folder,) = (site.bundle.folder / "runs").iterdir()
         assert TrainedModel.load(folder).sha256 == run.model.sha256
-        rows = site.table.read(site.table.policy.fill(run.result.settings))
+        rows = site._disclosure.guard.split(site._disclosure.sites)
         own = rows.table.filter(rows.held_out)
         right = run.model.predict(own) == own["income"].to_numpy()
         accuracy = json.loads((folder / "held-out.json").read_text())["accuracy"]

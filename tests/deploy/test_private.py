@@ -5,14 +5,14 @@ import numpy as np
 import polars as pl
 import pytest
 from click.testing import CliRunner
-from deploy.rehearsal import MARKER, adult_tables
+from deploy.rehearsal import ADULT, MARKER, adult_tables
 from msgspec.structs import replace
 
 from fairhold.cli import deploy_site
 from fairhold.deploy.documents import write_document
-from fairhold.deploy.site.disclosure import ledger_of
 from fairhold.deploy.site.drill import Drill
 from fairhold.errors import InputError, RunError
+from fairhold.privacy.accounting import budget
 from fairhold.schema.definition import Category, Quantity, Schema
 from fairhold.storage import pack
 
@@ -34,8 +34,7 @@ def bench(bench):
 
 
 def spent(bench, name="a"):
-    bundle = bench.sites[name][0].bundle
-    return ledger_of(bundle.policy, bundle.folder).spent().epsilon(1e-5)
+    return bench.sites[name][0].bundle.ledger.spent().epsilon(1e-5)
 
 
 def sent(bench, name="a"):
@@ -59,6 +58,14 @@ def test_a_run_spends_the_budget_and_the_next_is_refused(bench):
         bench.train(privacy_epsilon=0.5)
     log = CliRunner().invoke(deploy_site.log, [str(bench.consortium.bundle_of("a"))])
     assert "spent ε = 3.00" in log.output
+
+
+@pytest.mark.parametrize("agreed", [ADULT | {"privacy_epsilon": 3}])
+def test_a_run_that_names_no_epsilon_leaves_room_for_three_more(bench):
+    epsilon = bench.train(rounds=2).result.settings.privacy_epsilon
+    assert f"This run spends ε = {epsilon} of" in bench.events[0]
+    cost = bench.sites["a"][0].bundle.ledger.spent().cost
+    assert cost == pytest.approx(budget(3, 1e-5).cost / 4, rel=0.02)
 
 
 @pytest.mark.parametrize("replies", [8, 43])
@@ -94,7 +101,7 @@ def test_a_declared_schema_needs_no_summary_and_cannot_probe_for_a_group(bench, 
     (tmp_path / "schema.json").write_bytes(msgspec.json.encode(schema))
     result = bench.train(privacy_epsilon=3, schema=str(tmp_path / "schema.json"), rounds=2).result
     assert [entry.task for entry in sent(bench)] == [
-        *("census", "enrol", "report", "report", "evaluation")
+        *("census", "report", "report", "histogram", "evaluation")
     ]
     assert not any(entry.reply.refusal for entry in sent(bench))
     men = sum((pl.read_csv(path)["sex"] == "Male").sum() for path in bench.tables.values())
@@ -103,7 +110,9 @@ def test_a_declared_schema_needs_no_summary_and_cannot_probe_for_a_group(bench, 
 
 
 @pytest.mark.parametrize(
-    "slip", [{"momentum": 0.5}, {"options": {"typo.x": 1}}, {"population": "absent.csv"}], ids=str
+    "slip",
+    [{"momentum": 0.5}, {"options": {"typo.x": 1}}, {"population": "absent.csv"}, {"trust": "z"}],
+    ids=str,
 )
 def test_a_slip_in_the_settings_spends_nothing(bench, slip):
     with pytest.raises(InputError):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from deploy.rehearsal import ADULT, distance
+from deploy.rehearsal import EXACT, distance
 from msgspec.structs import replace
 
 from fairhold.deploy.protocol import Reply, seal, unseal
@@ -11,13 +11,18 @@ from fairhold.settings import parse_settings
 from fairhold.simulation import simulate
 
 
+@pytest.fixture
+def agreed():
+    return EXACT
+
+
 class Killed(BaseException):
     pass
 
 
 def simulated(bench, **settings):
     data = [str(path) for path in bench.tables.values()]
-    return simulate(parse_settings(ADULT | settings | {"data": data}))
+    return simulate(parse_settings(EXACT | settings | {"data": data}))
 
 
 def tamper_with(bench, liar, change):

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import polars as pl
 import pytest
-from deploy.rehearsal import MARKER
+from deploy.rehearsal import EXACT, MARKER
 from msgspec.structs import replace
 
 from fairhold.deploy.documents import write_document
@@ -21,6 +21,8 @@ from fairhold.deploy.protocol import (
 )
 from fairhold.errors import InputError
 from fairhold.federation.messages import Request
+from fairhold.models import build_model
+from fairhold.privacy.guard import Guard
 from fairhold.schema.agreement import agree
 from fairhold.schema.definition import Category, Quantity
 from fairhold.settings import Settings
@@ -56,7 +58,8 @@ class Interview:
 
 def request(terms, task, number=1, value=0.0, **values):
     arrays = {name: np.asarray(each) for name, each in values.items()}
-    return Request(task, number, np.full(terms.schema.width + 1, value), np.empty(0), arrays)
+    size = build_model(terms.settings.model, terms.schema).size
+    return Request(task, number, np.full(size, value), np.empty(0), arrays)
 
 
 @pytest.mark.parametrize(
@@ -76,6 +79,14 @@ def request(terms, task, number=1, value=0.0, **values):
         ({"data": ("adult",)}, Refusal.CODE),
         ({"client_column": "patient"}, Refusal.CODE),
         ({"attack": "sign-flip"}, Refusal.CODE),
+        ({"reference": "rows.csv"}, Refusal.CODE),
+        ({"protect": False}, Refusal.EXACT),
+        ({"protect": None}, Refusal.EXACT),
+        ({"method": "fedavg"}, Refusal.UNPROTECTED),
+        ({"model": "mlp"}, Refusal.UNPROTECTED),
+        ({"weight": "fnlwgt"}, Refusal.WEIGHT),
+        ({"missing": ("sex=Female",)}, Refusal.MISSING),
+        ({"person": "age"}, Refusal.PERSON),
     ],
     ids=str,
 )
@@ -97,30 +108,39 @@ def test_only_allowed_columns_and_common_categories_are_named(bench):
 
 
 def test_a_schema_cannot_reach_a_column_that_was_not_offered(bench):
-    interview = Interview(bench)
-    terms = interview.terms()
+    interview = Interview(bench, protect=False)
+    terms = interview.terms(protect=False, model="logistic")
     probes = Category("patient", (f"{MARKER}-1", f"{MARKER}-2")), Category("age", ("37", "38"))
     schema = replace(terms.schema, quantities=(Quantity("fnlwgt"),), categories=probes)
     terms = replace(terms, schema=schema)
-    means = interview.ask(terms, request(terms, "enrol")).fields["means"]
+    means = interview.ask(terms, request(terms, "report", threshold=0.0)).fields["gradients"]
     features = zip(schema.feature_names, means.any(axis=0), strict=False)
     assert [name for name, seen in features if seen] == ["patient (other)", "age (other)"]
 
 
-def test_a_stratum_under_the_policys_minimum_gets_no_vector(bench):
+def test_a_stratum_under_the_policys_minimum_is_sent_as_empty(bench):
     interview = Interview(bench, min_rows=100)
     terms = interview.terms()
-    rows = interview.ask(terms, request(terms, "census")).fields["rows"]
-    gradients = interview.ask(terms, request(terms, "report", 2)).fields["gradients"]
-    assert ((rows >= 5) & (rows < 100)).any()
-    assert list(gradients.any(axis=1)) == list(rows >= 100)
+    census = interview.ask(terms, request(terms, "census")).fields
+    report = interview.ask(terms, request(terms, "report", 2, threshold=0.0)).fields
+    rows = interview.site._work.clients.cohort.counts[0]
+    assert ((rows >= 5) & (rows < 100)).any() and census["hidden"] == 99
+    assert list(census["rows"]) == list(rows * (rows >= 100))
+    assert list(report["gradients"].any(axis=1)) == list(rows >= 100)
+    assert interview.describe().summary.rows == census["rows"].sum()
+
+
+def test_coarser_groups_are_refused_where_their_counts_would_show_a_hidden_one(bench):
+    interview = Interview(bench, sensitive=("sex", "race"))
+    assert interview.describe(sensitive=("sex",)).refusal is Refusal.SUBSET
+    assert interview.describe(sensitive=("sex", "race")).summary
 
 
 @pytest.mark.parametrize("spec", ["patient", f"patient={MARKER}-1", "fnlwgt"])
 def test_an_identifier_is_no_attribute_even_if_the_policy_says_so(bench, spec):
     table = Interview(bench, sensitive=(spec,)).site.table
     with pytest.raises(InputError, match=r"singles out rows|strata"):
-        table.read(table.policy.fill(Settings()))
+        table.read(table.policy.fill(Settings()), Guard())
 
 
 def test_a_failure_is_explained_at_the_site_alone(bench, tmp_path):
@@ -157,6 +177,7 @@ def test_a_table_that_changes_during_a_run_is_not_used(bench, tmp_path):
     assert Interview(bench).ask(terms, request(terms, "census", 2)).refusal is Refusal.CHANGED
 
 
+@pytest.mark.parametrize("agreed", [EXACT])
 def test_a_round_that_is_put_again_starts_from_the_memory_before_it(bench):
     bench.train(method="fedavg", rounds=3, momentum=0.5)
     journal = bench.sites["a"][0].bundle.journal

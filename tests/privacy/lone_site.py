@@ -4,20 +4,19 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fairhold.coordinator.training import make_setup
+from fairhold.coordinator.training import make_setup, tasks_of
 from fairhold.data.sites import sites_from_frame
 from fairhold.data.summaries import summarise
 from fairhold.federation.messages import Clients, Request
-from fairhold.federation.tasks import CENSUS, EVALUATION
-from fairhold.methods.stratified import PRIVATE_ANSWERS
-from fairhold.methods.stratified.tasks import ENROL, REPORT
 from fairhold.privacy.curator import Curator
 from fairhold.privacy.gaussian import Gaussian
+from fairhold.privacy.plan import Plan
 from fairhold.privacy.rows import encode_privately, offer_by_name
+from fairhold.privacy.settings import PrivacySettings
 from fairhold.schema.agreement import agree
 from fairhold.settings import Settings
 
-TASKS = {task.name: task for task in (CENSUS, ENROL, REPORT, EVALUATION)}
+TASKS = {task.name: task for task in tasks_of(Settings()) if task.shares}
 
 
 def seeded(seed=0):
@@ -47,11 +46,20 @@ def cost_between(first, second):
 
 def settings_for(**changes):
     values = {"label": "ill", "sensitive": ("sex",), "clients": 1, "privacy_epsilon": 3.0}
+    values["model"] = "logistic"
     return Settings(**values | {"drop": ("site",)} | changes)
 
 
+def curator_of(settings, noise):
+    return Curator(settings=PrivacySettings.of(settings), tasks=tasks_of(settings), noise=noise)
+
+
 def curator_for(noise=None, **changes):
-    return Curator(settings_for(**changes), PRIVATE_ANSWERS, noise or seeded())
+    return curator_of(settings_for(**changes), noise or seeded())
+
+
+def plan_for(**changes):
+    return Plan.of(PrivacySettings.of(settings_for(**changes)), TASKS.values())
 
 
 def sites_of(frame, **changes):
@@ -66,6 +74,7 @@ def clients_of(sites, schema):
     return Clients(make_setup(sites.settings, schema), *encode_privately(sites, schema))
 
 
-def ask(curator, clients, task, parameters=0.0):
+def ask(guard, clients, task, parameters=0.0, threshold=0.0):
     parameters = np.broadcast_to(parameters, clients.setup.model.size).astype(float)
-    return curator.respond(TASKS[task], clients, Request(task, 0, parameters, np.empty(0), {}))
+    request = Request(task, 0, parameters, np.empty(0), {"threshold": np.array(threshold)})
+    return guard.respond(TASKS[task], clients, request)

@@ -51,15 +51,18 @@ def listen(sites, *, protect, runs=1):
 
 def attack(tap, largest, tries=3):
     """For each row of a cell of at most `largest`, the share of its columns that a claim gets near:
-    from its own site's reports, and from those of a look-alike cell of that site's other rows."""
+    from its own site's reports, and from those of a look-alike cell, with other rows of that site
+    and label."""
     clients, random = tap.heard[0][1], np.random.default_rng(0)
     cohort, model, shares = clients.cohort, clients.setup.model, ([], [])
     everyone = np.full((1, len(cohort.features)), 1 / len(cohort.features))
     usual = model.gradients(np.zeros(model.size), cohort.features, everyone, [0, everyone.size])[0]
     for cell in np.flatnonzero((cohort.counts >= clients.min_rows) & (cohort.counts <= largest)):
         own = np.arange(*cohort.cell_offsets[cell : cell + 2])
-        others = np.setdiff1d(np.flatnonzero(cohort.client == cohort.client[own[0]]), own)
-        for found, rows in zip(shares, (own, random.permutation(others)[: len(own)]), strict=True):
+        others = random.permutation(np.setdiff1d(np.arange(len(cohort.features)), own))
+        unlike = 2 * (cohort.client != cohort.client[own[0]]) + (cohort.labels != cell % 2)
+        others = others[unlike[others].argsort(kind="stable")]
+        for found, rows in zip(shares, (own, others[: len(own)]), strict=True):
             claims = _rebuild(tap, _alone(clients, cell, rows), cell % 2, usual, random, tries)
             found += _agreement(claims, cohort.features.take(own)).tolist()
     return np.array(shares)

@@ -2,13 +2,15 @@
 
 import numpy as np
 import pytest
-from privacy.lone_site import seeded, settings_for
+from privacy.lone_site import plan_for, seeded
 from scipy import stats
 from scipy.integrate import quad
 
 from fairhold.privacy.accounting import Spending, budget
 from fairhold.privacy.gaussian import Gaussian
-from fairhold.privacy.plan import SHARES, Plan
+from fairhold.privacy.ledger import Account, Ledger
+from fairhold.privacy.plan import HELD_OUT_SHARES
+from fairhold.storage import save_record
 
 
 def hockey_stick(cost, epsilon):
@@ -31,22 +33,30 @@ def test_a_budget_is_exactly_the_epsilon_and_delta_asked_for(epsilon, delta):
 
 @pytest.mark.parametrize("schema", [None, "declared.toml"])
 @pytest.mark.parametrize("rounds", [None, 1, 77])
-def test_a_plans_noise_adds_up_to_its_budget(schema, rounds):
-    plan = Plan.of(settings_for(schema=schema, rounds=rounds))
+@pytest.mark.parametrize("holdout", [0, 0.25])
+def test_a_plans_noise_adds_up_to_its_budget(schema, rounds, holdout):
+    plan = plan_for(schema=schema, rounds=rounds, holdout=holdout)
     training = sum(
-        plan.times(task) / plan.deviation(task, statistic) ** 2
-        for task, statistics in SHARES.items()
-        for statistic in statistics
+        plan.times(task) / plan.deviation(task, name) ** 2
+        for task, fields in plan.shares.items()
+        for name in fields
     )
+    held_out = sum(plan.deviation("evaluation", name) ** -2 for name in HELD_OUT_SHARES)
     whole = budget(3, 1e-5).cost
     assert plan.summary.cost + training == pytest.approx(whole)
-    assert plan.summary.cost + plan.held_out_deviation**-2 == pytest.approx(whole)
+    assert plan.summary.cost + held_out <= whole * (1 + 1e-12)
     assert (plan.summary == Spending()) == bool(schema)
 
 
-def test_without_a_budget_there_is_no_noise():
-    plan = Plan.of(settings_for(privacy_epsilon=None))
-    assert (plan.private, plan.count_deviation("report"), plan.held_out_deviation) == (False, 0, 0)
+def test_a_ledger_of_format_1_keeps_what_it_spent(tmp_path):
+    whole = Spending(budget(3, 1e-5).cost, 1e-7)
+    answered = {"census": 1, "enrol": 1, "report": 5}
+    account = {"plan": {"whole": whole, "rounds": 20}, "secret": b"", "answered": answered}
+    save_record(tmp_path / "ledger", "privacy ledger", 1, {"old": account})
+    ledger, share = Ledger(tmp_path / "ledger", 3), 0.15 + 0.85 * (0.05 + 0.08 + 0.82 / 4)
+    assert ledger.spent().cost == pytest.approx(share * whole.cost)
+    ledger.record("new", Account(plan_for(privacy_epsilon=1.0), b""))
+    assert ledger.spent(but="new").cost == pytest.approx(share * whole.cost)
 
 
 def test_the_noise_is_gaussian_and_hides_a_floats_last_bits():

@@ -8,6 +8,7 @@ from clinics import patients
 from privacy.lone_site import ask, clients_of, curator_for, exact_schema, sites_of
 
 from fairhold.errors import InputError
+from fairhold.federation.messages import Request, Task
 from fairhold.privacy.accounting import budget
 from fairhold.privacy.gaussian import Gaussian
 from fairhold.privacy.ledger import Ledger, OverBudget
@@ -43,12 +44,32 @@ def test_rounds_are_counted_across_restarts(start, clients):
 
 
 def test_a_repeated_question_gets_the_same_answer_for_nothing(start, clients):
-    for task, again in (("census", 2), ("enrol", 2), ("report", 1), ("evaluation", 1)):
+    for task, again in (("census", 2), ("histogram", 1), ("report", 1), ("evaluation", 1)):
         first, spent = ask(start(), clients, task, 1), start().ledger.spent()
         assert pack(ask(start(), clients, task, again)) == pack(first)
         assert start().ledger.spent() == spent
     with pytest.raises(OverBudget, match="no further evaluation"):
         ask(start(), clients, "evaluation", 2)
+
+
+def test_another_threshold_is_another_question(start, clients):
+    ask(start(rounds=1), clients, "census")
+    ask(start(rounds=1), clients, "report")
+    with pytest.raises(OverBudget, match="no further report"):
+        ask(start(rounds=1), clients, "report", threshold=1.0)
+
+
+def test_a_task_cannot_send_a_field_twice_or_one_that_it_has_no_share_for(clients):
+    for names in (["a", "a"], ["b"]):
+
+        def answer(clients, request, names=names):
+            count, everyone = clients.release.count, np.ones(len(clients.cohort.features))
+            return {name: count(clients, clients.cohort, request, name, everyone) for name in names}
+
+        task = Task("own", None, answer, {"a": 1.0})
+        request = Request("own", 0, np.zeros(1), np.empty(0), {})
+        with pytest.raises(OverBudget, match="no further"):
+            replace(curator_for(), tasks=(task,)).respond(task, clients, request)
 
 
 def test_the_order_of_the_schedule_holds(start, clients):
@@ -94,8 +115,8 @@ def test_a_damaged_ledger_is_not_taken_for_an_empty_one(start, clients, tmp_path
 
 def test_the_held_out_rows_are_a_secret_of_each_run(start):
     sites = sites_of(TABLE)
-    first, restarted, other = (start(run).hold_out(sites).held_out for run in "aab")
-    longer = start("a").hold_out(sites_of(patients(401))).held_out
+    first, restarted, other = (start(run).split(sites).held_out for run in "aab")
+    longer = start("a").split(sites_of(patients(401))).held_out
     assert np.array_equal(first, restarted) and np.array_equal(first, longer[:-1])
     assert not np.array_equal(first, other)
     assert first.mean() == pytest.approx(0.25, abs=0.12)
@@ -105,5 +126,5 @@ def test_a_site_with_no_usable_row_answers_like_any_other():
     schema = exact_schema(patients(400, groups=("A", "B")))
     clients, curator = clients_of(sites_of(TABLE), schema), curator_for()
     assert not clients.cohort.counts.any()
-    for task in ("census", "enrol", "report", "evaluation"):
+    for task in ("census", "report", "histogram", "evaluation"):
         assert all(np.isfinite(each).all() for each in ask(curator, clients, task).values())

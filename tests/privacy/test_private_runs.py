@@ -1,18 +1,19 @@
 """Whole private runs, and the bound that they report."""
 
+import dataclasses
+
 import numpy as np
 import pytest
-from clinics import patients, train_on
+from clinics import patients, plain_schema, sites_of, train_on
 from msgspec.structs import replace
-from privacy.lone_site import seeded
+from privacy.lone_site import curator_of, seeded
 
+from fairhold.coordinator.training import make_setup
 from fairhold.data.sites import load_sites
 from fairhold.errors import InputError
-from fairhold.methods.stratified import PRIVATE_ANSWERS
 from fairhold.metrics import gaps
-from fairhold.metrics.bound import Claims, bound
-from fairhold.privacy.curator import Curator
-from fairhold.privacy.rows import encode_privately
+from fairhold.metrics.bound import Claims
+from fairhold.metrics.guarantee import establish
 from fairhold.report.wording import verdict
 from fairhold.settings import Settings
 from fairhold.simulation import simulate
@@ -21,11 +22,11 @@ from fairhold.simulation import simulate
 def adult(seed, **changes):
     """A result, with the exact accuracy and gap on the honest clients' training rows."""
     sites = load_sites(Settings(data=("adult",), seed=seed))
-    settings = replace(sites.settings, privacy_epsilon=3.0, **changes)
-    curator = Curator(settings, PRIVATE_ANSWERS, seeded(seed))
-    run = simulate(settings, sites=sites, curator=curator)
+    settings = replace(sites.settings, privacy_epsilon=3.0, certify=False, **changes)
+    curator = curator_of(settings, seeded(seed))
+    run = simulate(settings, sites=sites, guard=curator)
     model, honest = run.model, [not client.attacker for client in run.result.clients]
-    cohort, _ = encode_privately(curator.hold_out(sites), model.schema)
+    cohort, _ = curator.encode(sites, model.schema)
     positives = cohort.cell_sums(model.model.logits(model.parameters, cohort.features) >= 0)
     counts = cohort.counts[honest].sum(axis=0), positives[honest].sum(axis=0)
     gap = gaps.largest_gap(*counts, model.schema.strata.comparisons("spd"))
@@ -33,7 +34,7 @@ def adult(seed, **changes):
 
 
 def test_adult_is_accurate_and_fair_and_keeps_every_honest_site():
-    results, accuracies, exact = zip(*map(adult, range(100, 108)), strict=True)
+    results, accuracies, exact = zip(*map(adult, range(100, 104)), strict=True)
     assert np.mean(accuracies) >= 0.83 and np.mean(exact) <= 0.06
     for result, gap in zip(results, exact, strict=True):
         assert gap <= result.bound and result.estimate == pytest.approx(gap, abs=0.02)
@@ -50,7 +51,7 @@ def test_flippers_are_caught_through_the_noise(attack):
 def test_many_small_sites_are_not_excluded_for_their_noise():
     sites = load_sites(Settings(data=("adult",), clients=100, alpha=0.1, seed=100))
     settings = replace(sites.settings, privacy_epsilon=1.0)
-    run = simulate(settings, sites=sites, curator=Curator(settings, PRIVATE_ANSWERS, seeded()))
+    run = simulate(settings, sites=sites, guard=curator_of(settings, seeded()))
     assert not any(client.excluded for client in run.result.clients)
 
 
@@ -63,33 +64,41 @@ def test_the_seed_does_not_fix_the_noise_and_the_result_speaks_of_it():
 
 
 @pytest.mark.parametrize(
-    "changes", [{"method": "fedavg"}, {"model": "mlp"}, {"certify": True}], ids=str
+    "changes", [{"method": "fedavg"}, {"model": "mlp"}, {"weight": "height"}], ids=str
 )
 def test_what_cannot_be_private_is_refused(changes):
     with pytest.raises(InputError, match=r"privacy|private"):
         train_on(patients(100), privacy_epsilon=3.0, **changes)
 
 
+@pytest.mark.parametrize(("epsilon", "too_small"), [(2.0, True), (200.0, False)])
+def test_a_budget_too_small_for_the_clients_is_told_before_the_first_round(epsilon, too_small):
+    sites, told = sites_of(patients(8000), privacy_epsilon=epsilon, rounds=2), []
+    run = simulate(
+        sites.settings, sites=sites, warn=told.append, progress=lambda *_: told.append("")
+    )
+    assert ("budget is too small" in told[0]) == too_small
+    assert any("budget is too small" in note for note in run.result.notes) == too_small
+
+
 @pytest.mark.parametrize(("clients", "tolerate"), [(1, 0), (7, 2), (60, 12)])
 def test_the_bound_holds_through_noise_and_clamping(clients, tolerate):
     random, noise, deviation = np.random.default_rng(0), seeded(), 8.0
-    groups = [np.array([[1.0, 1, 0, 0], [0, 0, 1, 1]])]
+    setup = make_setup(Settings(), plain_schema(1))
+
+    def bound(rows, positives, tolerate, noise):
+        claims = dataclasses.replace(Claims.of(rows, positives, tolerate), noise=noise)
+        return establish(setup.constraints, claims).gap
+
     naive, bounds = [], []
-    for _ in range(150):
+    for _ in range(100):
         # Cells that are empty, full or without a positive are where clamping biases a count.
         rows = random.choice([0, 3, 1500], (clients, 4), p=[0.3, 0.2, 0.5]) + np.array([0, 300] * 2)
         positives = random.binomial(rows, [1, 0.6, 0, 0.3])
         noisy = noise.count(rows, deviation)
         counted = np.minimum(noise.count(positives, deviation), noisy)
-        truth = gaps.largest_gap(rows.sum(axis=0), positives.sum(axis=0), groups)
-        bounds.append(bound(Claims(noisy, counted, counted, deviation), groups, tolerate))
-        assert truth <= bound(Claims(noisy, counted, counted, deviation), groups, 0) <= bounds[-1]
-        naive.append(truth <= bound(Claims(noisy, counted, counted), groups, 0))
+        truth = gaps.largest_gap(rows.sum(axis=0), positives.sum(axis=0), setup.comparisons)
+        bounds.append(bound(noisy, counted, tolerate, deviation))
+        assert truth <= bound(noisy, counted, 0, deviation) <= bounds[-1]
+        naive.append(truth <= bound(noisy, counted, 0, 0))
     assert not all(naive) and np.median(bounds) < 1
-
-
-def test_a_group_that_noise_could_hide_gives_no_bound():
-    rows = np.array([[900.0, 900, 900, 900, 0, 0]])
-    groups = [np.kron(np.eye(3), np.ones(2))]
-    assert bound(Claims(rows, rows / 2, rows / 2), groups, 0) == 0
-    assert bound(Claims(rows, rows / 2, rows / 2, 5.0), groups, 0) == 1

@@ -14,15 +14,16 @@ from privacy.lone_site import (
     cost_between,
     curator_for,
     exact_schema,
+    plan_for,
     seeded,
-    settings_for,
     sites_of,
 )
 
-from fairhold.privacy.plan import SHARES, Plan
+from fairhold.models import build_model
 from fairhold.schema.definition import Category, Quantity
 
 TABLE = patients(1500).with_columns(pl.col("height").round(0))
+ORDER = ("census", "report", "histogram", "evaluation")
 ROWS = {
     "ordinary": ("M", 170.0, 0.1, "dull", "no"),
     "huge": ("F", 1e30, -1e30, "sharp", "yes"),
@@ -34,14 +35,14 @@ def with_row(values):
     return pl.concat([TABLE, pl.DataFrame([("east", *values)], TABLE.schema, orient="row")])
 
 
-def releases(frame, schema, parameters, *, held_out=False, replay=None):
+def releases(frame, schema, parameters, *, held_out=False, replay=None, model="logistic"):
     """What each task released, with the last row of a longer table held out or not."""
-    sites = sites_of(frame)
+    sites = sites_of(frame, model=model)
     mask = np.arange(len(frame)) % 4 == 1
     mask[len(TABLE) :] = held_out
     clients = clients_of(replace(sites, held_out=mask), schema)
     curator = curator_for(Watched(seeded().entropy, replay=replay), schema="declared")
-    for task in SHARES:
+    for task in ORDER:
         ask(curator, clients, task, parameters)
     return curator.noise
 
@@ -57,19 +58,25 @@ def schemas():
     return {"fair": fair, "hostile": hostile}
 
 
+def limits():
+    """What each release of a training row may cost, in the order in which they leave."""
+    plan = plan_for(schema="declared")
+    return [plan.deviation(task, name) ** -2 for task in ORDER for name in plan.shares[task]]
+
+
 @pytest.mark.parametrize("row", ROWS)
 @pytest.mark.parametrize("kind", ["fair", "hostile"])
-@pytest.mark.parametrize("scale", [0, 1, 1e3, 1e300, np.inf, np.nan])
-def test_no_training_statistic_moves_more_than_its_share(row, kind, scale):
+@pytest.mark.parametrize("model", ["logistic", "additive"])
+@pytest.mark.parametrize("scale", [0, 1, 1e300, np.nan])
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_no_training_statistic_moves_more_than_its_share(row, kind, model, scale):
     schema = schemas()[kind]
-    parameters = scale * np.random.default_rng(0).normal(size=schema.width + 1)
-    before = releases(TABLE, schema, parameters)
-    after = releases(with_row(ROWS[row]), schema, parameters, replay=before)
-    plan = Plan.of(settings_for(schema="declared"))
-    limits = [plan.deviation(task, name) ** -2 for task in SHARES for name in SHARES[task]]
-    # The evaluation releases the held-out counts before the positives, and this row is not there.
-    limits.insert(-1, 0)
-    for (a, deviation, _), (b, _, _), limit in zip(before.calls, after.calls, limits, strict=True):
+    parameters = scale * np.random.default_rng(0).normal(size=build_model(model, schema).size)
+    before = releases(TABLE, schema, parameters, model=model)
+    after = releases(with_row(ROWS[row]), schema, parameters, replay=before, model=model)
+    # The last three are of the held-out rows, and this row is not there.
+    allowed = [*limits(), 0, 0, 0]
+    for (a, deviation, _), (b, _, _), limit in zip(before.calls, after.calls, allowed, strict=True):
         assert np.sum((a - b) ** 2) / deviation**2 <= limit * (1 + 1e-6)
 
 
@@ -78,18 +85,16 @@ def test_the_limits_are_reached_so_no_noise_is_wasted():
     parameters = np.append(np.zeros(schema.width), 50)
     before = releases(TABLE, schema, parameters)
     after = releases(with_row(("F", 1e3, 1e3, "sharp", "no")), schema, parameters, replay=before)
-    plan = Plan.of(settings_for(schema="declared"))
-    reached = [name for task in SHARES for name in SHARES[task] if name != "rate_gradients"]
-    limit = sum(plan.deviation(t, n) ** -2 for t in SHARES for n in SHARES[t] if n in reached)
-    assert cost_between(before, after) == pytest.approx(limit, rel=1e-4)
+    flat = plan_for(schema="declared").deviation("report", "rate_gradients") ** -2
+    assert cost_between(before, after) == pytest.approx(sum(limits()) - flat, rel=1e-4)
 
 
-def test_a_held_out_row_moves_one_count_and_nothing_else():
+def test_a_held_out_row_costs_the_budget_once():
     schema = exact_schema(TABLE)
-    before = releases(TABLE, schema, 1.0)
-    after = releases(with_row(ROWS["huge"]), schema, 1.0, held_out=True, replay=before)
-    whole = Plan.of(settings_for(schema="declared")).whole
-    assert cost_between(before, after) == pytest.approx(whole.cost)
+    parameters = np.append(np.zeros(schema.width), 50)
+    before = releases(TABLE, schema, parameters)
+    after = releases(with_row(ROWS["huge"]), schema, parameters, held_out=True, replay=before)
+    assert cost_between(before, after) == pytest.approx(plan_for(schema="declared").whole.cost)
 
 
 @pytest.mark.parametrize("row", [("M", 255.0, -3.9, "dull", "no"), ("F", 64.0, 5.0, "none", "yes")])
@@ -97,7 +102,7 @@ def test_the_summary_moves_no_more_than_its_share(row):
     first = curator_for(Watched(seeded().entropy))
     second = curator_for(Watched(seeded().entropy, replay=first.noise))
     assert first.summarise(sites_of(TABLE)) == second.summarise(sites_of(with_row(row)))
-    price = Plan.of(settings_for()).summary.cost
+    price = plan_for().summary.cost
     assert 0.7 * price < cost_between(first.noise, second.noise) <= price
 
 

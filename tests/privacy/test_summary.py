@@ -5,14 +5,12 @@ from datetime import date, timedelta
 import numpy as np
 import polars as pl
 import pytest
-from clinics import patients
-from privacy.lone_site import Watched, curator_for, seeded, settings_for, sites_of
+from clinics import patients, train_on
+from privacy.lone_site import Watched, curator_for, plan_for, seeded, sites_of
 from scipy import stats
 
 from fairhold.errors import InputError
 from fairhold.privacy import summary as module
-from fairhold.privacy.plan import Plan
-from fairhold.privacy.summary import agree_or_explain
 from fairhold.storage import pack
 
 TABLE = patients(6000)
@@ -70,7 +68,7 @@ def test_a_lone_row_passes_a_threshold_no_more_often_than_delta_allows(monkeypat
     monkeypatch.setattr(module.Poll, "tally", lambda *a: polls.append(a[0]) or tally(*a))
     curator_for(Watched()).summarise(sites_of(TABLE))
     chance = sum(stats.norm.sf(np.floor(p.threshold) + 0.5, 1, p.deviation) for p in polls)
-    slip = Plan.of(settings_for()).summary.slip
+    slip = plan_for().summary.slip
     assert 0.3 * slip < chance <= slip
 
 
@@ -87,4 +85,4 @@ def test_a_column_of_row_numbers_must_be_dropped_by_name():
 
 def test_tables_too_small_to_name_anything_are_told_to_declare_a_schema():
     with pytest.raises(InputError, match="Declare the schema"):
-        agree_or_explain([summary_of(TABLE.head(12))], settings_for(), 0)
+        train_on(TABLE.head(48), privacy_epsilon=3.0)

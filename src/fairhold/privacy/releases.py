@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fairhold.arrays import Array, Floats, ratio
+from fairhold.arrays import Array, Floats
 from fairhold.data.cohort import Cohort
 from fairhold.federation.messages import Clients, Fields, Request
 from fairhold.federation.release import GRID, Release
@@ -46,11 +46,13 @@ class _ClippedRelease(Release, ABC):
         clipped = np.nan_to_num(coefficients).clip(-1, 1) * weights
         sums = model.gradients(np.zeros(model.size), cohort.features, clipped, cohort.cell_offsets)
         rows = self._enrolled(clients)
-        scale = ratio(rows >= clients.min_rows, rows)[..., None]
-        return {
-            name: self._noisy(cohort, name, each.reshape(*rows.shape, -1), length) * scale
+        noisy = {
+            name: self._noisy(cohort, name, each.reshape(*rows.shape, -1), length)
             for name, each in zip(fields, sums, strict=True)
         }
+        # Not a product with 0, whose sign would be that of the hidden sum.
+        sent, divisor = (rows >= clients.min_rows)[..., None], np.maximum(rows, 1)[..., None]
+        return {name: np.where(sent, each / divisor, 0.0) for name, each in noisy.items()}
 
     @abstractmethod
     def _enrolled(self, clients: Clients) -> Floats:

@@ -82,7 +82,8 @@ def blend_scores(scores: Floats, offsets: Ints, min_rows: int) -> Floats:
 
 def _cells(sites: Sites) -> Ints:
     strata = np.concatenate([stratum_of(s.membership.of_row, s.labels) for s in sites.sources])
-    return 2 * (sites.client.astype(np.int64) * (int(strata.max()) + 1) + strata) + sites.held_out
+    cell: Ints = sites.client.astype(np.int64) * (int(strata.max()) + 1) + strata
+    return 2 * cell + sites.held_out
 
 
 def _coarse(column: ColumnSummary, rows: int, step: int) -> ColumnSummary:

@@ -116,7 +116,7 @@ def _resume(path: Path, settings: Settings, names: tuple[str, ...]) -> Outset:
 
 
 def _from_format_1(plan: Outset, settings: Settings, path: Path) -> Outset:
-    """Sites logged it in another protocol, so it goes on under a new token, as a site now allows."""
+    """Sites logged it in another protocol, so it goes on under a new token."""
     if plan.settings.privacy_epsilon:
         raise InputError(
             f"{path.parent} holds a private run on an earlier fairhold's schedule, which cannot go "
