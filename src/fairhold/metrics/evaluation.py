@@ -1,71 +1,184 @@
 """Every figure that is reported about a model, from one table of counts."""
 
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from typing import get_args
 
 import numpy as np
 
-from fairhold.arrays import Floats, Ints, ratio
+from fairhold.arrays import Floats, ratio
 from fairhold.metrics import gaps
-from fairhold.metrics.intervals import gap_interval, wilson
-from fairhold.objectives.strata import Attribute, Strata
-from fairhold.result import AttributeRates, Evaluation, GroupRates, Rate
+from fairhold.metrics.counts import Counts
+from fairhold.metrics.intervals import effective_rows, gap_interval, ratio_interval, wilson
+from fairhold.metrics.scores import Grid, score_quality
+from fairhold.objectives.strata import Attribute, Strata, by_label
+from fairhold.result import (
+    AttributeRates,
+    Evaluation,
+    Gaps,
+    GroupRates,
+    Interval,
+    Rate,
+    ScoreQuality,
+    Threshold,
+)
 from fairhold.settings import Metric
 
 
-def count(stratum: Ints, predicted: Ints, strata: Strata) -> tuple[Floats, Floats]:
-    """Each stratum's rows and predicted positives, from each row's stratum and 0/1 prediction."""
-    rows = np.bincount(stratum, minlength=len(strata)).astype(float)
-    return rows, np.bincount(stratum, weights=predicted, minlength=len(strata)).astype(float)
+@dataclass(frozen=True)
+class Reading:
+    """What counts mean."""
+
+    strata: Strata
+    metrics: tuple[Metric, ...] = ("spd",)
+    """The metrics that have the target."""
+    favourable: int = 1
+    """The answer that people want."""
+    labelled: bool = True
+    """Rows without labels are counted in the strata of the negative label."""
+    small_groups: Mapping[str, Collection[str]] = field(default_factory=dict)
+    grid: Grid = field(default_factory=lambda: Grid(np.empty(0)))
+
+    def covered(self, attribute: Attribute) -> Floats:
+        """A column with a 1 for each group that the verdict covers."""
+        outside = self.small_groups.get(attribute.name, ())
+        return np.array([group not in outside for group in attribute.groups], float)[:, None]
+
+    def favoured(self, rates: Floats) -> Floats:
+        """The rates of the favourable answer, from those of a yes."""
+        return rates if self.favourable else 1 - rates
 
 
-def evaluate(rows: Floats, positives: Floats, strata: Strata) -> Evaluation:
+def evaluate(counts: Counts, reading: Reading) -> Evaluation:
     """Accuracy, and each attribute's rates and gaps, with their intervals."""
+    labels, everyone = reading.strata.labels, np.ones(len(reading.strata))
+    known = everyone * reading.labelled
+    flagged = ratio(counts.positives, counts.weight) * known
     return Evaluation(
-        accuracy=_rate(gaps.correct(rows, positives).sum(), rows.sum()),
-        majority_accuracy=gaps.defined(gaps.majority_accuracy(rows)),
+        accuracy=share(gaps.correct(counts.weight, counts.positives), known, counts),
+        majority_accuracy=gaps.defined(gaps.majority_accuracy(counts.weight * known)),
         attributes={
-            attribute.name: _attribute_rates(rows, positives, attribute, strata.labels)
-            for attribute in strata.attributes
+            attribute.name: _attribute_rates(counts, attribute, reading)
+            for attribute in reading.strata.attributes
         },
+        positive_rate=share(counts.positives, everyone, counts),
+        label_rate=share(counts.weight * labels, known, counts),
+        recall=share(counts.positives, labels * known, counts),
+        precision=share(counts.weight * labels, flagged, counts),
+        scores=_scores(counts, known, reading),
     )
 
 
-def _attribute_rates(
-    rows: Floats, positives: Floats, attribute: Attribute, labels: Ints
-) -> AttributeRates:
-    correct = gaps.correct(rows, positives)
-    groups = [
-        GroupRates(
-            group=name,
-            positive_rate=_rate(member @ positives, member @ rows),
-            true_positive_rate=_rate(member * labels @ positives, member * labels @ rows),
-            false_positive_rate=_rate(
-                member * (1 - labels) @ positives, member * (1 - labels) @ rows
-            ),
-            accuracy=_rate(member @ correct, member @ rows),
-        )
-        for name, member in zip(attribute.groups, attribute.members, strict=True)
-    ]
-    compared = {metric: attribute.comparisons(metric) for metric in get_args(Metric)}
-    by_metric = {
-        metric: gaps.defined(gaps.largest_gap(rows, positives, comparisons))
-        for metric, comparisons in compared.items()
-    }
-    selected = gaps.rates(rows, positives, gaps.present(rows, attribute.members))
-    impact = ratio(selected.min(), selected.max(), np.nan) if len(selected) > 1 else np.nan
-    return AttributeRates(
-        groups=groups,
-        gaps=by_metric,
-        intervals={
-            metric: None if gap is None else gap_interval(rows, positives, compared[metric])
-            for metric, gap in by_metric.items()
-        },
-        disparate_impact=gaps.defined(float(impact)),
-    )
-
-
-def _rate(count: float, rows: float) -> Rate:
-    if not rows:
+def share(part: Floats, among: Floats, counts: Counts) -> Rate:
+    """The share that `part` has of the weight, `among` the given share of each stratum."""
+    weight, rows = among @ counts.weight, round(among @ counts.rows)
+    if not weight:
         return Rate(0, 0, None, None)
-    low, high = wilson(np.asarray(count), np.asarray(rows))
-    return Rate(round(count), round(rows), float(count / rows), (float(low), float(high)))
+    value = min(among @ part / weight, 1.0)
+    low, high = wilson(np.asarray(value), effective_rows(weight, among @ counts.squares))
+    return Rate(round(value * rows), rows, float(value), (float(low), float(high)))
+
+
+def at_thresholds(counts: Counts, reading: Reading) -> list[Threshold]:
+    """The main figures at each threshold of the grid."""
+    weight, above = counts.weight, np.minimum(counts.above, counts.weight)
+    labels, known = reading.strata.labels, 1 if reading.labelled else np.nan
+    spreads, impacts = [], []
+    for attribute in reading.strata.attributes:
+        covered = reading.covered(attribute)
+        spreads += [
+            gaps.spread(gaps.rates(weight, above, members * covered))
+            for members in attribute.comparisons(*reading.metrics)
+        ]
+        favoured = reading.favoured(gaps.rates(weight, above, attribute.members * covered))
+        impacts.append(_impact(favoured))
+    columns = (
+        ratio(above.sum(axis=1), weight.sum()),
+        gaps.accuracies(weight, above) * known,
+        ratio(above @ labels, weight @ labels, np.nan),
+        ratio(above @ labels, above.sum(axis=1), np.nan) * known,
+        np.fmax.reduce(spreads),
+        np.fmin.reduce(impacts),
+    )
+    return [
+        Threshold(threshold, rate, *(None if np.isnan(each) else each for each in rest))  # type: ignore[arg-type]
+        for threshold, rate, *rest in np.column_stack([reading.grid.thresholds, *columns]).tolist()
+    ]
+
+
+def _attribute_rates(counts: Counts, attribute: Attribute, reading: Reading) -> AttributeRates:
+    labels, correct = reading.strata.labels, gaps.correct(counts.weight, counts.positives)
+    impacts = _impacts(counts, attribute, reading)
+    groups = []
+    for name, member, impact in zip(attribute.groups, attribute.members, impacts, strict=True):
+        known = member * reading.labelled
+        groups.append(
+            GroupRates(
+                name,
+                share(counts.positives, member, counts),
+                share(counts.positives, known * labels, counts),
+                share(counts.positives, known * (1 - labels), counts),
+                share(correct, known, counts),
+                *impact,
+                _scores(counts, known, reading),
+            )
+        )
+    covered = reading.covered(attribute)
+    whole = _gaps(counts, attribute, np.ones_like(covered), reading)
+    return AttributeRates(
+        groups,
+        whole.gaps,
+        whole.intervals,
+        whole.disparate_impact,
+        unknown=round(counts.rows[attribute.group_of_stratum < 0].sum()),
+        without_small=None if covered.all() else _gaps(counts, attribute, covered, reading),
+    )
+
+
+def _gaps(counts: Counts, attribute: Attribute, chosen: Floats, reading: Reading) -> Gaps:
+    held = (attribute.members @ counts.weight > 0) & chosen.any(axis=1)
+    by_metric: dict[str, float | None] = dict.fromkeys(get_args(Metric))
+    intervals: dict[str, Interval | None] = dict.fromkeys(by_metric)
+    for metric in get_args(Metric) if reading.labelled else ["spd"]:
+        compared = [rates_and_rows(counts, each[held]) for each in attribute.comparisons(metric)]
+        if held.sum() > 1 and all(rows.all() for _, rows in compared):
+            by_metric[metric] = max(float(np.ptp(rate)) for rate, _ in compared)
+            intervals[metric] = gap_interval(compared)
+    favoured = reading.favoured(gaps.rates(counts.weight, counts.positives, attribute.members))
+    return Gaps(by_metric, intervals, gaps.defined(float(_impact(favoured[held]))))
+
+
+def rates_and_rows(counts: Counts, members: Floats) -> tuple[Floats, Floats]:
+    """Each group's share of predicted positives, and its effective number of rows."""
+    rows = effective_rows(members @ counts.weight, members @ counts.squares)
+    return gaps.rates(counts.weight, counts.positives, members), rows
+
+
+def _impact(favoured: Floats) -> Floats:
+    """The lowest over the highest along the last axis, NaN aside. NaN if fewer than two remain."""
+    low, high = (each.reduce(favoured, axis=-1, initial=np.nan) for each in (np.fmin, np.fmax))
+    return np.where((~np.isnan(favoured)).sum(axis=-1) > 1, ratio(low, high, np.nan), np.nan)
+
+
+def _impacts(
+    counts: Counts, attribute: Attribute, reading: Reading
+) -> list[tuple[float | None, Interval | None]]:
+    """Each group against the highest that the verdict covers, so that a handful sets no standard."""
+    rates, rows = rates_and_rows(counts, attribute.members)
+    favoured = np.nan_to_num(reading.favoured(rates))
+    candidates = favoured * reading.covered(attribute)[:, 0]
+    if not favoured.any():
+        return [(None, None)] * len(rows)
+    base = int((candidates if candidates.any() else favoured).argmax())
+    table = np.column_stack([favoured / favoured[base], *ratio_interval(favoured, rows, base)])
+    return [
+        (value, (low, high)) if held else (None, None)
+        for (value, low, high), held in zip(table.tolist(), rows > 0, strict=True)
+    ]
+
+
+def _scores(counts: Counts, among: Floats, reading: Reading) -> ScoreQuality | None:
+    if not len(counts.above):
+        return None
+    weight, above = (by_label(each * among).sum(axis=-2) for each in (counts.weight, counts.above))
+    return score_quality(weight, above, float(among @ counts.rows), reading.grid)

@@ -1,0 +1,65 @@
+"""Keep counts of a few people out of what is published.
+
+A count that is merely blanked follows from the totals round it. So the table itself is changed,
+and every published figure is then made from a table that has no small count.
+"""
+
+import numpy as np
+
+from fairhold.arrays import Bools, Floats
+from fairhold.metrics.counts import Counts
+from fairhold.objectives.strata import CLASSES, Strata, by_label, combination_of, stratum_of
+from fairhold.settings import MIN_ROWS
+
+MERGED = (
+    f"So that no count of fewer than {MIN_ROWS} people is published, so few rows of one outcome "
+    "are counted with their group's other outcome, and a group of so few with the largest group. "
+    "The verdict and its bounds do not rest on these figures."
+)
+
+
+def small(rows: Floats) -> Bools:
+    """The counts that are too small to publish."""
+    return (rows > 0) & (rows < MIN_ROWS)
+
+
+def shows_small_count(rows: Floats, strata: Strata) -> bool:
+    """Whether some group, or the rows in no group, has only a few rows of one label."""
+    labels = np.eye(CLASSES)[strata.labels]
+    return any(
+        small((np.vstack([each.members, each.group_of_stratum < 0]) * rows) @ labels).any()
+        for each in strata.attributes
+    )
+
+
+def publishable(counts: Counts, strata: Strata) -> Counts:
+    """Pooled counts with each small stratum merged into another, if a report would show one.
+
+    It joins the other label of its own groups, which leaves their rates of yes exact. Where
+    that is still too few, they join the largest stratum.
+    """
+    if not shows_small_count(counts.rows, strata):
+        return counts
+    rows, index = by_label(counts.rows), np.arange(len(strata))
+    combination = combination_of(index)
+    commoner = stratum_of(combination, rows.argmax(axis=1)[combination])
+    place = np.where(small(counts.rows), commoner, index)
+    merged = np.bincount(place, counts.rows, len(strata))
+    place = np.where(small(merged)[place], merged.argmax(), place)
+    moves = np.eye(len(strata))[place] * (counts.rows.sum() >= MIN_ROWS)
+    return counts.map(lambda values: values @ moves)
+
+
+def withheld_clients(rows: Floats, pooled: Bools) -> Bools:
+    """The clients whose counts by stratum must not be published beside the sum over `pooled`.
+
+    These are the clients with a small stratum, and as many more as it takes for the difference
+    between that sum and the published clients to have none.
+    """
+    withheld = small(rows).any(axis=1)
+    while (exposed := small(rows[withheld & pooled].sum(axis=0))).any():
+        cover = np.flatnonzero(pooled & ~withheld & rows[:, exposed].any(axis=1))
+        if not len(cover):
+            return withheld | pooled
+        withheld[cover[rows[cover].sum(axis=1).argmin()]] = True
+    return withheld
