@@ -177,13 +177,15 @@ class Assessment(msgspec.Struct, frozen=True, kw_only=True):
     small_groups: dict[str, list[str]] = {}
     """By attribute, the groups with too few rows to be in the verdict."""
     scarce_groups: dict[str, list[str]] = {}
-    """By attribute, the groups in the verdict that at most `tolerate` clients reported on."""
+    """By attribute, the groups in the verdict that only clients who may all be lying reported on."""
     rests_on: list[str] = []
     """The clients whose reports were too extreme to cover in full."""
     tolerate: int
     gaps: dict[str, float | None]
     evaluation: Evaluation
     clients: list[ClientRecord]
+    absent: dict[str, str] = {}
+    """The clients whose rows are in no figure, each with the reason."""
     thresholds: list[Threshold] = []
     notes: list[str] = []
     about: About | None = None
@@ -250,9 +252,9 @@ class Shift(msgspec.Struct, frozen=True):
 class Unlabelled(msgspec.Struct, frozen=True):
     """The rows that a labelled audit leaves out, and statistical parity with them put back."""
 
-    rows: int
-    estimate: float | None
-    bound: float
+    rows: int | None
+    """`None` if they are too few to publish."""
+    parity_gap: float | None
 
 
 class Audit(Assessment, frozen=True, kw_only=True):

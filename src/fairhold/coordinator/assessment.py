@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from importlib.metadata import version
-from itertools import compress
-from platform import python_version
-from typing import Any
+from functools import cached_property
 
+import msgspec
 import numpy as np
 
 from fairhold.arrays import Bools, Floats, ratio
+from fairhold.coordinator.measurement import logit_grid, measure
 from fairhold.coordinator.verdict import judge
 from fairhold.federation.loop import Course
 from fairhold.federation.messages import Task
@@ -19,15 +17,15 @@ from fairhold.federation.server import Server
 from fairhold.federation.tasks import EVALUATION
 from fairhold.metrics import gaps
 from fairhold.metrics.bound import Claims, Rates
-from fairhold.metrics.evaluation import evaluate
+from fairhold.metrics.clients import scarce_groups
+from fairhold.metrics.evaluation import Reading
 from fairhold.metrics.guarantee import establish
+from fairhold.provenance import today, versions
 from fairhold.result import ClientRecord, Progress, Result, Verdict
 from fairhold.settings import Settings
 
 SELDOM = 1.645
 """The deviations that Gaussian noise falls short by one time in twenty."""
-
-_version = cache(version)  # reading a package's metadata costs as much as a round
 
 
 @dataclass(frozen=True)
@@ -132,36 +130,6 @@ def assess(
     last = replies.spread("positives", clients, np.nan)
     never_used = [client for client in server.roll.refusals if not state.influence[client]]
     tally = Tally.of(server, EVALUATION, last, [*state.excluded, *never_used], state.disproved)
-    noise = tally.claims.noise
-
-    # A simulation knows who is honest, and is scored on their rows whatever the method kept.
-    scored = tally.kept if attackers is None else tally.answered & ~attackers
-    notes = [*course.notes, *findings.notes, *_notes(server, tally)]
-    if attackers is None:
-        attackers = np.zeros(clients, bool)
-        if tally.excluded:
-            notes.append("Accuracy and gaps are on the rows of the clients that were kept.")
-    training = evaluate(*tally.pooled(scored), setup.strata)
-    held_out = replies.spread("held_out_rows", clients)
-    # Nobody may outweigh the rest in the figures with more held-out rows than its enrolment gives.
-    expected = server.roll.mass.sum(axis=1) * settings.holdout / (1 - settings.holdout)
-    heaviest = ratio(tally.claims.squares.sum(axis=1), server.roll.mass.sum(axis=1), 1)
-    slack = (20 + 6 * noise * len(setup.strata)) * heaviest
-    swollen = scored & (held_out.sum(axis=1) > 2 * expected + slack)
-    if swollen.any():
-        notes.append(
-            "Left out of accuracy and gaps, for claiming over twice the held-out rows that their "
-            f"enrolment gives: {', '.join(compress(server.names, swollen))}."
-        )
-    scored = scored & ~swollen
-    held_out = held_out[scored]
-    positives = np.minimum(replies.spread("held_out_positives", clients)[scored], held_out)
-    evaluation = (
-        evaluate(held_out.sum(axis=0), positives.sum(axis=0), setup.strata)
-        if held_out.any()
-        else training
-    )
-
     own, new, certified = judge(server, tally.claims, replies, findings, state.parameters)
     doubted = () if own.met else findings.limited[: tally.claims.sets.tolerate]
     estimate = 0.0 if findings.constant else tally.estimate(doubted)
@@ -169,62 +137,70 @@ def assess(
     if not certified:
         believed = tally.believed(doubted)
         verdict = "unverified" if own.met or believed else "missed"
+
+    # A simulation knows who is honest, and is scored on their rows whatever the method kept.
+    scored = tally.kept if attackers is None else tally.answered & ~attackers
+    reading = Reading(
+        setup.strata,
+        settings.metrics,
+        setup.favourable,
+        small_groups=own.small_groups,
+        grid=logit_grid(*findings.calibration),
+    )
+    exact = attackers is not None and settings.protect is False
+    measured = measure(
+        server, replies, scored, state.influence, reading, noise=tally.claims.noise, exact=exact
+    )
+    notes = [*course.notes, *findings.notes, *_notes(server, tally), *measured.notes]
+    if attackers is None and tally.excluded:
+        notes.append("Accuracy and gaps are on the rows of the clients that were kept.")
+    evaluation = measured.held_out or measured.training
     return Result(
         accuracy=evaluation.accuracy.value,
+        auc=evaluation.scores and evaluation.scores.auc,
+        recall=evaluation.recall and evaluation.recall.value,
+        precision=evaluation.precision and evaluation.precision.value,
+        positive_rate=evaluation.positive_rate and evaluation.positive_rate.value,
         gaps=evaluation.gaps(settings.metrics),
-        evaluated_on="held-out" if held_out.any() else "training",
+        evaluated_on="held-out" if measured.held_out else "training",
         estimate=gaps.defined(estimate),
         bound=own.gap,
         new_bound=new and new.gap,
         ratio_bound=own.ratio,
         new_ratio_bound=new and new.ratio,
         small_groups=own.small_groups,
+        scarce_groups=scarce_groups(tally.claims.people, tally.claims.sets, reading),
         rests_on=[] if certified else [server.names[client] for client in doubted],
         verdict=verdict,
         rounds=server.roll.exchanges,
         tolerate=server.tolerate,
-        clients=_client_records(tally, state, attackers),
+        clients=_with_standing(measured.clients, tally, state, attackers),
+        absent={server.names[client]: "it never enrolled" for client in server.roll.absent},
         evaluation=evaluation,
-        training=training,
+        training=measured.training,
+        thresholds=measured.thresholds,
         history=course.history,
         details=findings.details,
         notes=notes,
         settings=settings,
-        versions={"python": python_version()}
-        | {package: _version(package) for package in ("fairhold", "numpy", "numba", "polars")},
+        date=today(),
+        versions=versions(),
     )
 
 
-def _client_records(tally: Tally, state: State, attackers: Bools) -> list[ClientRecord]:
-    server = tally.server
-    roll, attributes = server.roll, server.setup.strata.attributes
-    influence = ratio(state.influence, state.influence.sum())
-    held = [roll.rows @ attribute.members.T for attribute in attributes]
-    shares = [ratio(rows, rows.sum(axis=0)) for rows in held]
-
-    def by_group(tables: Sequence[Floats], client: int, kind: type) -> dict[str, dict[str, Any]]:
-        return {
-            attribute.name: dict(zip(attribute.groups, map(kind, table[client]), strict=True))
-            for attribute, table in zip(attributes, tables, strict=True)
-        }
-
-    records = []
-    for client, name in enumerate(server.names):
-        known = (each.get(client) for each in (state.excluded, state.evidence, roll.refusals))
-        records.append(
-            ClientRecord(
-                name=name,
-                rows=int(roll.rows[client].sum()),
-                attacker=bool(attackers[client]),
-                excluded=client in tally.excluded,
-                reason=" ".join(filter(None, known)) or None,
-                influence=float(influence[client]),
-                positive_labels=int(roll.rows[client] @ server.setup.strata.labels),
-                groups=by_group(held, client, int),
-                representation=by_group(shares, client, float),
-            )
+def _with_standing(
+    records: list[ClientRecord], tally: Tally, state: State, attackers: Bools | None
+) -> list[ClientRecord]:
+    known = (state.excluded, state.evidence, tally.server.roll.refusals)
+    return [
+        msgspec.structs.replace(
+            record,
+            attacker=attackers is not None and bool(attackers[client]),
+            excluded=client in tally.excluded,
+            reason=" ".join(each[client] for each in known if each.get(client)) or None,
         )
-    return records
+        for client, record in enumerate(records)
+    ]
 
 
 def _notes(server: Server, tally: Tally) -> list[str]:

@@ -45,7 +45,8 @@ def _census(clients: Clients, request: Request) -> Fields:
 
 def _evaluation_form(setup: Setup, request: Request) -> dict[str, Field]:
     shape = (len(setup.strata),)
-    return {
+    weights = ("held_out_people", "held_out_squares") if setup.settings.weight else ()
+    return {name: Field(shape, low=0) for name in weights} | {
         "positives": count_field(shape, Role.POSITIVES),
         "held_out_rows": count_field(shape, Role.ROWS),
         "held_out_positives": count_field(shape, Role.POSITIVES),
@@ -58,7 +59,7 @@ def _evaluate(clients: Clients, request: Request) -> Fields:
     fitted, fresh = (model.logits(request.parameters, each.features) for each in (cohort, held_out))
     count = clients.release.count
     scored = (held_out, fresh) if clients.setup.settings.holdout else (cohort, fitted)
-    return {
+    fields = {
         "positives": count(clients, cohort, request, "positives", decide(fitted)),
         "held_out_rows": count(clients, held_out, request, "held_out_rows", np.ones(len(fresh))),
         "held_out_positives": count(
@@ -66,6 +67,10 @@ def _evaluate(clients: Clients, request: Request) -> Fields:
         ),
         "scores": clients.release.survival(clients, scored[0], request, "scores", scored[1]),
     }
+    if (weights := held_out.weights) is not None:
+        fields["held_out_people"] = clients.release.people(clients, held_out)
+        fields["held_out_squares"] = count(clients, held_out, request, "held_out_squares", weights)
+    return fields
 
 
 def _buffers_form(setup: Setup, request: Request) -> dict[str, Field]:

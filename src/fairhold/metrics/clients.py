@@ -1,6 +1,7 @@
 """What a report says of each client's own rows."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from fairhold.metrics.disclosure import small, withheld_clients
 from fairhold.metrics.evaluation import Reading
 from fairhold.metrics.intervals import effective_rows, gap_interval
 from fairhold.metrics.scores import LEAST_TO_SHOW
+from fairhold.metrics.sets import Sets
 from fairhold.objectives.strata import Attribute
 from fairhold.result import ClientRecord, Interval
 
@@ -21,6 +23,7 @@ def client_records(
     rows: Floats,
     counts: Counts,
     pooled: Bools,
+    influence: Floats,
     reading: Reading,
     *,
     exact: bool = False,
@@ -34,12 +37,13 @@ def client_records(
     unnumbered = np.zeros_like(withheld) if exact else withheld_clients(totals[:, None], pooled)
     held = [rows @ attribute.members.T for attribute in attributes]
     shares = [ratio(each, each[pooled | ~withheld].sum(axis=0)) for each in held]
-    if not exact:  # An exact share would give away the total, small strata and all.
-        shares = [each.round(2) * ~withheld.all() for each in shares]
+    if not exact:  # An exact share would give away the total, which may hold a small stratum.
+        shares = [each.round(2) for each in shares] if withheld.any() else shares
     enough = (counts.rows.sum(axis=1) >= LEAST_TO_SHOW) & reading.labelled
     accuracies = np.where(enough, gaps.accuracies(counts.weight, counts.positives), np.nan)
     own_gaps = _own_gaps(counts, reading)
-    influence = ratio(totals * pooled * ~small(totals), totals[pooled].sum())
+    influence = ratio(influence * ~unnumbered, influence.sum())
+    influence = influence.round(2) if unnumbered.any() else influence
 
     def by_group(tables: Sequence[Floats], client: int, kind: type) -> dict[str, dict[str, Any]]:
         return {
@@ -53,9 +57,9 @@ def client_records(
             name=name,
             rows=None if unnumbered[client] else int(totals[client]),
             attacker=False,
-            excluded=not pooled[client],
+            excluded=False,
             reason=None,
-            influence=round(float(influence[client]), 3),
+            influence=float(influence[client]),
             positive_labels=(
                 int(rows[client] @ reading.strata.labels)
                 if reading.labelled and not withheld[client]
@@ -71,12 +75,12 @@ def client_records(
     ]
 
 
-def scarce_groups(rows: Floats, tolerate: int, reading: Reading) -> dict[str, list[str]]:
+def scarce_groups(rows: Floats, sets: Sets, reading: Reading) -> dict[str, list[str]]:
     """The groups in the verdict that so few clients hold that all of those may be lying."""
 
     def scarce(attribute: Attribute) -> list[str]:
-        holders = (rows @ attribute.members.T > 0).sum(axis=0) * reading.covered(attribute)[:, 0]
-        return [attribute.groups[at] for at in np.flatnonzero((holders > 0) & (holders <= tolerate))]
+        held = (rows @ attribute.members.T > 0) * reading.covered(attribute)[:, 0]
+        return list(compress(attribute.groups, held.any(axis=0) & (sets.least(held) == 0)))
 
     return {each.name: groups for each in reading.strata.attributes if (groups := scarce(each))}
 

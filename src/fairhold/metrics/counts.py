@@ -1,11 +1,11 @@
 """Sums over the rows of each stratum: all that a report is made from."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from fairhold.arrays import Bools, Floats, Ints
+from fairhold.arrays import Bools, Floats
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,32 @@ class Counts:
     """The weight at or above each threshold of a grid, which is the first axis. It may be empty."""
 
     @classmethod
-    def unweighted(cls, rows: Floats, positives: Floats, above: Floats | None = None) -> "Counts":
-        """The counts of rows that have no weights."""
-        return cls(rows, rows, rows, positives, np.empty((0, *rows.shape)) if above is None else above)
+    def of(
+        cls,
+        rows: Floats,
+        positives: Floats,
+        weight: Floats | None = None,
+        squares: Floats | None = None,
+    ) -> "Counts":
+        """The counts of decisions, with no histogram. No more can get a yes than there are."""
+        weight, squares = (rows if each is None else each for each in (weight, squares))
+        return cls(rows, weight, squares, np.minimum(positives, weight), np.empty((0, *rows.shape)))
+
+    def with_histogram(self, above: Floats, decision: int | None = None) -> "Counts":
+        """With a site's histogram, whose thresholds are its last axis.
+
+        It may be blurred or false, so it is made to fall, and to agree with `positives` at the
+        threshold of the `decision`.
+        """
+        above = np.minimum.accumulate(np.minimum(np.moveaxis(above, -1, 0), self.weight))
+        if decision is not None:
+            above[: decision + 1] = np.maximum(above[: decision + 1], self.positives)
+            above[decision:] = np.minimum(above[decision:], self.positives)
+        return replace(self, above=above)
+
+    def decisions(self) -> "Counts":
+        """Without the histogram."""
+        return replace(self, above=self.above[:0])
 
     def map(self, change: Callable[[Floats], Floats]) -> "Counts":
         """The same change to every array."""
@@ -37,6 +60,6 @@ class Counts:
         names = (field.name for field in fields(self))
         return Counts(*(getattr(self, name) + getattr(other, name) for name in names))
 
-    def pooled(self, clients: Bools | Ints) -> "Counts":
-        """The sums over some clients."""
+    def pooled(self, clients: Bools | slice = slice(None)) -> "Counts":
+        """The sums over some clients, or all."""
         return self.map(lambda values: values[..., clients, :].sum(axis=-2))

@@ -81,7 +81,7 @@ def share(part: Floats, among: Floats, counts: Counts) -> Rate:
 
 def at_thresholds(counts: Counts, reading: Reading) -> list[Threshold]:
     """The main figures at each threshold of the grid."""
-    weight, above = counts.weight, np.minimum(counts.above, counts.weight)
+    weight, above = counts.weight, counts.above
     labels, known = reading.strata.labels, 1 if reading.labelled else np.nan
     spreads, impacts = [], []
     for attribute in reading.strata.attributes:

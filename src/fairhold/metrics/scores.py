@@ -25,8 +25,7 @@ def score_quality(weight: Floats, above: Floats, rows: float, grid: Grid) -> Sco
     """The quality of the scores of so many rows. `above` is thresholds × labels."""
     if not len(above) or not weight.all():
         return None
-    # Noise may leave a count above the one before it.
-    survival = np.minimum.accumulate(np.vstack([weight, above, np.zeros(2)]))
+    survival = np.vstack([weight, above, np.zeros(2)])
     negative, positive = -np.diff(survival, axis=0).T
     tied = float(negative @ positive / weight.prod())
     auc = float(negative @ survival[1:, 1] / weight.prod()) + tied / 2

@@ -1,0 +1,181 @@
+"""A site's half of an audit: from its rows to sums by stratum."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fairhold.arrays import Array, Bools, Floats, Ints, sigmoid
+from fairhold.auditing.question import Answer, Question, Scorer
+from fairhold.data.cohort import Cohort
+from fairhold.data.source import read_weights
+from fairhold.errors import InputError
+from fairhold.federation.messages import Clients, Fields, Request, Responder, Setup, Task, respond
+from fairhold.federation.release import GRID, Release
+from fairhold.models import build_model
+from fairhold.objectives.binary import decide
+from fairhold.objectives.strata import CLASSES, by_label, stratum_of
+from fairhold.schema.definition import Schema
+from fairhold.schema.encoding import encode_features
+from fairhold.schema.features import Features
+from fairhold.schema.groups import read_membership
+from fairhold.schema.labels import merged_negatives, read_labels
+from fairhold.settings import MIN_ROWS
+from fairhold.tables.cells import Cells, Columns
+from fairhold.tables.selection import NO, YES
+from fairhold.tables.spelling import counted
+from fairhold.trained import TrainedModel
+
+_MIDDLES = np.array([GRID[0] - 1, *(GRID[:-1] + GRID[1:]) / 2, GRID[-1] + 1])
+
+
+@dataclass(frozen=True)
+class Decided:
+    """One model's answer and score for each row."""
+
+    yes: Bools
+    scores: Floats
+
+    def take(self, rows: Ints) -> "Decided":
+        """The same of the given rows."""
+        return Decided(self.yes[rows], self.scores[rows])
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A table's rows, scored and sorted. It is one site's, or several's by a client column.
+
+    `clients.held_out` has the rows that lack a label in a labelled audit.
+    """
+
+    question: Question
+    schema: Schema
+    """The table's own groups, and a saved model's features."""
+    clients: Clients
+    decided: list[Decided]
+    unlabelled: list[Decided]
+    notes: list[str]
+    """What looks wrong with the table. These may quote it, so a deployed site keeps them."""
+
+    def answers(
+        self,
+        release: Release | None = None,
+        *,
+        min_rows: int = MIN_ROWS,
+        responder: Responder = respond,
+    ) -> dict[str, Answer]:
+        """Each client's answer. Every figure in it leaves through the `release`."""
+        clients = replace(self.clients, release=release or Release(), min_rows=min_rows)
+        size = clients.setup.model.size
+        form = self.question.form(len(self.schema.combinations), size if self._monitors else 0)
+        task = Task("audit", lambda *_: form, self._sums, dict.fromkeys(form, 1 / len(form)))
+        fields = responder(task, clients, Request(task.name, 0, np.zeros(size), np.empty(0), {}))
+        held = by_label(fields["rows"] + fields["unlabelled_rows"]).any(axis=-1)
+        return {
+            name: Answer(
+                [self.schema.combinations[each] for each in np.flatnonzero(held[client])],
+                {key: sums[client][held[client].repeat(CLASSES)] for key, sums in fields.items()},
+                clients.release.hidden(clients),
+            )
+            for client, name in enumerate(clients.cohort.names)
+        }
+
+    @property
+    def _monitors(self) -> bool:
+        return self.question.scorers[0].saved
+
+    def _sums(self, clients: Clients, request: Request) -> Fields:
+        release, cohort, fields = clients.release, clients.cohort, Fields()
+
+        def count(rows: Cohort, field: str, chosen: Array) -> None:
+            fields[field] = release.count(clients, rows, request, field, chosen)
+
+        parts = ("", cohort, self.decided), ("unlabelled_", clients.held_out, self.unlabelled)
+        for part, rows, decided in parts:
+            fields[f"{part}rows"] = release.people(clients, rows)
+            if rows.weights is not None:
+                count(rows, f"{part}weight", np.ones(len(rows.weights)))
+                count(rows, f"{part}squares", rows.weights)
+            for which, each in zip(("", "second_"), decided, strict=False):
+                count(rows, f"{part}{which}positives", each.yes)
+        if len(self.decided) > 1:
+            count(cohort, "both_positives", self.decided[0].yes & self.decided[1].yes)
+        for field, scorer, each in zip(
+            ("above", "second_above"), self.question.scorers, self.decided, strict=False
+        ):
+            # A histogram leaves on the grid of logits, so the k-th bin of scores goes to its k-th.
+            edges = scorer.thresholds
+            logits = _MIDDLES[edges.searchsorted(each.scores, side="right")]
+            above = release.survival(clients, cohort, request, field, logits)
+            fields[field] = above[..., : len(edges)]
+        if self._monitors:
+            fields |= release.means(clients, request, ("features",), np.ones((1, len(cohort.features))))
+        return fields
+
+
+def score(
+    question: Question,
+    columns: Columns,
+    models: Sequence[TrainedModel] = (),
+    *,
+    names: tuple[str, ...],
+    client: Ints | None = None,
+) -> Scored:
+    """Read a table for an audit. `models` are the saved scorers, in order.
+
+    `client` is each row's index in `names`, if there are several.
+    """
+    settings, notes, rows = question.settings, list[str](), columns.frame.height
+    membership = read_membership(columns, settings.sensitive)
+    labels: Ints = np.zeros(rows, np.int8)
+    if settings.label:
+        labels = read_labels(columns[settings.label], settings.positive)
+        notes += merged_negatives(columns[settings.label], settings.positive)
+    schema = Schema(
+        label=settings.label or "",
+        sensitive=settings.sensitive,
+        combinations=tuple(membership.combinations),
+        quantities=models[0].schema.quantities if models else (),
+        categories=models[0].schema.categories if models else (),
+    )
+    if models:
+        encoded = [encode_features(columns.frame, model.schema) for model in models]
+        logits = (each.model.logits(each.parameters, x) for each, x in zip(models, encoded, strict=True))
+        decided = [Decided(decide(each), sigmoid(each.astype(float))) for each in logits]
+        features = encoded[0]
+    else:
+        decided = [_read(columns[each.name], each, settings.positive) for each in question.scorers]
+        features = Features(np.empty((rows, 0), np.float32), np.empty((rows, 0), np.int32), 0)
+    scored = ~np.any([np.isnan(each.scores) for each in decided], axis=0)
+    if not scored.any():
+        raise InputError(f"No row of {columns.origin} has a score, so there is nothing to audit.")
+    if not scored.all():
+        notes.append(f"Left out {counted(int((~scored).sum()))} with no score.")
+    weights = read_weights(columns[settings.weight]) if settings.weight else None
+    strata = len(schema.strata)
+    cell = stratum_of(membership.of_row, np.maximum(labels, 0))
+    cell = cell if client is None else cell + strata * client.astype(np.int64)
+
+    def gather(chosen: Bools) -> tuple[Cohort, list[Decided]]:
+        order = np.flatnonzero(chosen)
+        cells = cell[order].astype(np.min_scalar_type(len(names) * strata))
+        counts = np.bincount(cells, minlength=len(names) * strata).reshape(len(names), strata)
+        order = order[cells.argsort(kind="stable")]
+        cohort = Cohort(features.take(order), counts, names, None if weights is None else weights[order])
+        return cohort, [each.take(order) for each in decided]
+
+    (known, of_known), (unknown, of_unknown) = gather(scored & (labels >= 0)), gather(scored & (labels < 0))
+    # The gradient of a linear model is a row's features, whose means show how the rows have drifted.
+    linear = build_model("logistic", schema)
+    setup = Setup(settings, schema.strata, linear, schema.width, schema.dense_width, schema.frequencies)
+    return Scored(question, schema, Clients(setup, known, unknown), of_known, of_unknown, notes)
+
+
+def _read(cells: Cells, scorer: Scorer, positive: str | None) -> Decided:
+    if scorer.threshold is not None:
+        cells.refuse_strays()
+        scores = cells.numbers()
+        return Decided(scores >= scorer.threshold, scores)
+    plain = cells.distinct.values.keys() <= YES | NO and positive not in NO
+    answers = read_labels(cells, None if plain else positive)
+    return Decided(answers > 0, np.where(answers < 0, np.nan, answers))
