@@ -10,6 +10,13 @@ from fairhold.settings import Settings
 Verdict = Literal["certified", "unverified", "missed"]
 Interval = tuple[float, float]
 
+TARGET_SETTINGS = ("metric", "max_gap", "min_ratio", "favourable", "min_group")
+AUDIT_SETTINGS = (
+    *("data", "label", "positive", "sensitive", "intersections", "weight", "missing", "encoding"),
+    *("client_column", "tolerate", "trust", *TARGET_SETTINGS),
+)
+"""The settings that an audit takes."""
+
 
 class Rate(msgspec.Struct, frozen=True):
     """A share of rows with its 95% interval. With no rows it is undefined.

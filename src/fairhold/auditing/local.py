@@ -16,16 +16,14 @@ from fairhold.auditing.site import score as score_rows
 from fairhold.data.datasets import read_data
 from fairhold.data.sites import file_hashes, natural_clients
 from fairhold.errors import InputError
-from fairhold.outputs import RESULT_FILE, load_result
+from fairhold.outputs import RESULT_FILE, RUN_FILES, load_result
 from fairhold.report.files import Paths, check_outputs, read_about, write_documents
 from fairhold.result import About, Audit, Result
-from fairhold.schema.comparison import compare as compare_with_schema
 from fairhold.schema.labels import class_names, read_labels
 from fairhold.settings import MAX_CLIENTS, Settings, parse_settings
 from fairhold.tables.cells import Cells, Columns
 from fairhold.tables.files import stem
 from fairhold.tables.frames import as_frame
-from fairhold.tables.selection import NO, YES
 from fairhold.trained import TrainedModel
 
 Tables = Any
@@ -60,7 +58,8 @@ def audit(
         trained = result_beside(Path(model))
     schema = models["the model"].schema
     sites = _Sites.read(tables, {"label": schema.label, "missing": schema.missing} | options)
-    check_outputs(out, [*sites.paths, *(Path(each) for each in given.values() if isinstance(each, str | Path))])
+    folders = [Path(each) for each in given.values() if isinstance(each, str | Path)]
+    check_outputs(out, [*sites.paths, *(file for each in folders for file in run_files(each))])
     options = {"data": sites.data} | options
     if "label" not in options and not sites.hold(schema.label):
         options["label"] = None
@@ -104,6 +103,11 @@ def audit_scores(
     return sites.audit(question, [], None, out, about)
 
 
+def run_files(model: Path) -> list[Path]:
+    """The files of a run, which no audit may replace."""
+    return [(model if model.is_dir() else model.parent) / name for name in RUN_FILES]
+
+
 def result_beside(model: Path) -> Result | None:
     """The result in a model's folder, if it has one."""
     return load_result(model) if (model / RESULT_FILE).is_file() else None
@@ -128,7 +132,7 @@ class _Sites:
                 path, frame = read_data(str(table), settings)
                 paths.append(path)
             else:
-                frame = as_frame(table)
+                frame = as_frame(table, "x")
             origin = paths[-1].name if isinstance(table, str | Path) else name
             if not frame.height:
                 raise InputError(f"There are no rows in {origin}.")

@@ -5,19 +5,12 @@ from typing import Any, Literal
 
 from fairhold.auditing.question import Question, Scorer
 from fairhold.errors import InputError, unknown
-from fairhold.result import Result
+from fairhold.result import AUDIT_SETTINGS, TARGET_SETTINGS, Result
 from fairhold.schema.labels import rest
 from fairhold.settings import Settings, parse_settings
 from fairhold.tables.selection import NO, YES, spellings
 from fairhold.tables.spelling import column_key, fold
 from fairhold.trained import TrainedModel
-
-TARGET = ("metric", "max_gap", "min_ratio", "favourable", "min_group")
-OPTIONS = (
-    *("data", "label", "positive", "sensitive", "intersections", "weight", "missing", "encoding"),
-    *("client_column", "tolerate", "trust", *TARGET),
-)
-"""The settings that an audit takes."""
 
 
 def of_models(
@@ -34,7 +27,7 @@ def of_models(
             *map(fold, schema.classes),
         ):
             raise InputError("The two models predict different outcomes, so cannot be compared.")
-    usual = {name: getattr(trained.settings, name) for name in TARGET} if trained else {}
+    usual = {name: getattr(trained.settings, name) for name in TARGET_SETTINGS} if trained else {}
     usual |= {"label": schema.label, "positive": schema.positive, "sensitive": schema.sensitive}
     usual |= {"intersections": schema.intersections, "missing": schema.missing}
     settings = _settings(usual | dict(options))
@@ -70,8 +63,8 @@ def of_scorers(
 
 def _settings(options: Mapping[str, Any]) -> Settings:
     for name in options:
-        if name not in OPTIONS:
-            raise unknown("option of an audit", name, OPTIONS)
+        if name not in AUDIT_SETTINGS:
+            raise unknown("option of an audit", name, AUDIT_SETTINGS)
     settings = parse_settings(options)
     if not settings.sensitive:
         raise InputError("Name the groups to compare with --sensitive.")

@@ -15,7 +15,9 @@ from fairhold.errors import InputError, RunError, unknown
 COMMANDS = {
     "train": "Train a fair model, and write its report.",
     "predict": "Predict each row of a table with a saved model.",
-    "audit": "Measure a saved model's accuracy and gaps on labelled rows.",
+    "audit": "Audit a saved model on one table, or on one for each site.",
+    "audit-scores": "Audit any model, from a column of its scores or decisions.",
+    "report": "Write a run's model card, or its report with your own text.",
     "curve": "Show what each of several fairness targets costs in accuracy.",
     "export": "Export a saved model to ONNX.",
     "list": "List the methods, attacks and data sets.",
@@ -34,7 +36,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in COMMANDS:
             raise unknown("command", cmd_name, COMMANDS)
-        command: click.Command = import_module(f"fairhold.cli.{cmd_name}").command
+        module = cmd_name.replace("-", "_")
+        command: click.Command = import_module(f"fairhold.cli.{module}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -6,14 +6,14 @@ from pathlib import Path
 from fairhold.cli.terminal import say, show_table
 from fairhold.coordinator.training import Run
 from fairhold.outputs import REPORT_FILE
-from fairhold.report import wording
+from fairhold.report import figures, wording
 from fairhold.report.cautions import cautions
-from fairhold.report.wording import counted, figure, percent, span
-from fairhold.result import Evaluation, Rate, Result
-from fairhold.settings import Metric
+from fairhold.report.wording import counted
+from fairhold.result import Assessment, Audit, Result
 
 _COLOURS = {"certified": "green", "unverified": "yellow", "missed": "red", "no target": "yellow"}
 _MOST_CLIENTS_LISTED = 20
+_MOST_SITES_LISTED = _MOST_THRESHOLDS_LISTED = 8
 
 
 def show_run(run: Run, directory: Path) -> None:
@@ -26,18 +26,8 @@ def show_run(run: Run, directory: Path) -> None:
     if attack := wording.simulated_attack(result):
         say(attack)
     say()
-    say(f"On {wording.evaluated_rows(result)}", style="bold")
-    show_accuracy(result.evaluation)
-    for name in result.gaps:
-        for metric in settings.metrics:
-            say(f"  Gap by {name} {_gap(result.evaluation, name, metric, settings.max_gap)}")
-    if cost := wording.cost(result):
-        say(f"  {cost}")
-    say()
-    grade = wording.grade(result)
-    say(f"{grade.capitalize()}. {wording.headline(result)}.", style=f"bold {_COLOURS[grade]}")
-    for sentence in (wording.verdict(result), *cautions(result)):
-        say(f"  {sentence}")
+    _show_figures(result)
+    _show_verdict(result, run.model.schema.columns)
     say()
     _show_clients(result)
     show_notes(result.notes)
@@ -45,36 +35,65 @@ def show_run(run: Run, directory: Path) -> None:
     say(f"The model is in {directory}, and its report is {directory / REPORT_FILE}")
 
 
-def show_accuracy(evaluation: Evaluation) -> None:
-    """Accuracy, beside what it takes no model to reach."""
-    say(
-        f"  Accuracy {percent(evaluation.accuracy.value)} "
-        f"(always giving the commoner answer: {percent(evaluation.majority_accuracy)})"
-    )
-
-
-def show_groups(evaluation: Evaluation) -> None:
-    """Each group's rates, and every gap between them."""
-    for name, attribute in evaluation.attributes.items():
+def show_audit(audit: Audit, inputs: Iterable[str]) -> None:
+    """Tell a person how a model with these inputs treats each group, and the verdict."""
+    _show_figures(audit)
+    for name, attribute in audit.evaluation.attributes.items():
+        _show(figures.selection(audit, name))
+        if audit.settings.label:
+            _show(figures.errors(name, attribute))
         say()
-        headings = [name, "Rows", "Predicted positive", "True positive", "False positive"]
-        rows = [
-            [
-                group.group,
-                f"{group.positive_rate.rows:,}",
-                *map(
-                    _rate,
-                    (group.positive_rate, group.true_positive_rate, group.false_positive_rate),
-                ),
-            ]
-            for group in attribute.groups
-        ]
-        show_table(headings, rows)
-        for metric, title in wording.METRIC_NAMES.items():
-            say(f"  Gap in {title} {_gap(evaluation, name, metric)}")
-        say(f"  Disparate impact {figure(attribute.disparate_impact)}")
+        table = figures.gaps(audit, name)
+        for title, *values in table.rows:
+            say(f"  {title} {values[-1]}" + f"; without small groups {values[0]}" * (len(values) > 1))
     say()
-    say("In brackets after each rate is its 95% interval.")
+    say("In brackets are 95% intervals. An impact ratio compares rates of the favourable answer.")
+    if (sites := len(audit.clients)) > 1:
+        title = "Each site" if sites <= _MOST_SITES_LISTED else f"The widest gaps of {sites:,} sites"
+        _show(figures.clients(audit, _MOST_SITES_LISTED), title)
+    if audit.thresholds:
+        _show(figures.thresholds(audit, _MOST_THRESHOLDS_LISTED), "Other thresholds")
+        if wording.has_target(audit):
+            say(wording.certified_thresholds(audit))
+    if audit.comparison:
+        _show(figures.comparison(audit, audit.comparison), "Beside another model")
+        say(figures.difference(audit.comparison))
+    if shifted := [each for each in audit.drift if each.notable]:
+        _show(figures.drift(shifted), "Since training")
+    elif audit.drift:
+        say()
+        say("No rate, gap or feature has shifted since training.")
+    _show_verdict(audit, inputs)
+    show_notes([*(f"{name} is in no figure: {why}." for name, why in audit.absent.items()), *audit.notes])
+
+
+def _show(table: figures.Table, title: str = "") -> None:
+    say()
+    if title:
+        say(title, style="bold")
+    show_table(table.headings, table.rows)
+
+
+def _show_figures(result: Assessment) -> None:
+    say(f"On {wording.evaluated_rows(result)}", style="bold")
+    if performance := figures.performance(result.evaluation):
+        accuracy, *others = performance
+        say(f"  {accuracy.name} {accuracy.value} ({accuracy.aside})")
+        if others:
+            say("  " + ", ".join(f"{each.name} {each.value}" for each in others))
+    for each in figures.target_gaps(result):
+        say(f"  {each.name} {each.value} ({each.aside})")
+    say(f"  {wording.operating_point(result)}")
+
+
+def _show_verdict(result: Assessment, inputs: Iterable[str]) -> None:
+    grade = wording.grade(result)
+    say()
+    say(f"{grade.capitalize()}. {wording.headline(result)}.", style=f"bold {_COLOURS[grade]}")
+    say(f"  {wording.verdict(result)}")
+    for heading, sentences in cautions(result, inputs).items():
+        for paragraph in sentences if heading == "Take care" else [" ".join(sentences)]:
+            say(f"  {heading}: {paragraph}")
 
 
 def show_notes(notes: Iterable[str]) -> None:

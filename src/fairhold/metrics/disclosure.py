@@ -18,8 +18,13 @@ MERGED = (
 )
 
 
+def few(rows: int) -> bool:
+    """Whether a count is too small to publish."""
+    return 0 < rows < MIN_ROWS
+
+
 def small(rows: Floats) -> Bools:
-    """The counts that are too small to publish."""
+    """The same of each count in a table."""
     return (rows > 0) & (rows < MIN_ROWS)
 
 

@@ -1,100 +1,232 @@
-"""What a reader must know before relying on a verdict: whom it leaves out, and what it rests on."""
+"""What a reader must know before relying on a verdict: what it rests on, and whom it leaves out."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 
-from fairhold.report.wording import counted, figure
-from fairhold.result import Evaluation, Result
+from fairhold.metrics.disclosure import few
+from fairhold.report import wording
+from fairhold.report.wording import METRIC_NAMES, counted, figure, listed, party, percent, span
+from fairhold.result import Assessment, Audit, Evaluation, GroupRates, Result
 from fairhold.tables.spelling import quoted
 
+LOW_RECALL = 0.25
+"""A model that finds less of the outcome than this, at the default point, flags almost nobody."""
 
-def cautions(result: Result) -> list[str]:
-    """The sentences that stand beside the verdict, in the terminal and in the report."""
-    return [*_trust(result), *_coverage(result), *_new_rows(result), *_usefulness(result)]
-
-
-def groups_left_out(evaluation: Evaluation, rows: str) -> Iterator[str]:
-    """A gap is taken over the groups that have rows, so it may look smaller than it is."""
-    for name, attribute in evaluation.attributes.items():
-        if empty := [each.group for each in attribute.groups if not each.positive_rate.rows]:
-            yield f"There are no {rows} of {quoted(empty)}, which the gap by {name} leaves out."
+_TRAITS = frozenset(
+    """age birth birthdate birthplace dob sex gender race rac racial ethnic ethnicity hispanic
+    colour color religion creed caste nationality citizen citizenship native origin disability
+    disabled pregnant pregnancy marital married sexuality orientation veteran""".split()  # noqa: SIM905
+)
 
 
-def _trust(result: Result) -> Iterator[str]:
-    settings = result.settings
-    if result.tolerate == 0:
+def cautions(result: Assessment, inputs: Iterable[str] = ()) -> dict[str, list[str]]:
+    """The sentences that stand beside the verdict, by heading, for a model with these inputs."""
+    care = (_other_rows, _other_metrics, _own_gaps, _usefulness, _drift)
+    parts = {
+        "It rests on": [*_conditions(result)],
+        "It leaves out": [*_coverage(result)],
+        "The cost": wording.costs(result),
+        "Take care": [*(text for each in care for text in each(result)), *_traits(inputs)],
+    }
+    return {heading: sentences for heading, sentences in parts.items() if sentences}
+
+
+def _conditions(result: Assessment) -> Iterator[str]:
+    settings, who, count = result.settings, party(result), len(result.clients)
+    if result.tolerate:
+        lie = "lies" if result.tolerate == 1 else "lie"
+        yield f"No more than {result.tolerate} of the {count:,} {who}s {lie}."
+    elif count > 1:
+        yield f"No lying {who} is tolerated (F = 0): every figure here trusts all {who}s completely."
+    else:
+        yield f"The rows come from one {who}, and are taken to be true."
+    if settings.trust:
+        yield f"These are taken to be honest: {listed(settings.trust)}."
+    if settings.reference:
+        yield "The reference rows are true, and are a fair sample of the people to come."
+    if settings.population:
+        yield "The given population shares are true, which fairhold cannot check."
+    if result.new_bound is not None and not settings.reference:
+        unseen = "" if isinstance(result, Result) else ", to which the model was not fitted"
+        yield f"New people are like those in these rows{unseen}."
+    if result.rests_on:
         yield (
-            "No lying client is tolerated (F = 0): "
-            "the model and every figure here trust all clients completely."
+            f"The reports of {listed(result.rests_on)} were too extreme to cover in full. "
+            "If they are true, the target may be missed."
         )
-    if result.verdict != "unverified":
+    if result.verdict == "unverified" and result.estimate is not None:
+        yield from _unproven(result)
+
+
+def _unproven(result: Assessment) -> Iterator[str]:
+    settings = result.settings
+    if not wording.holds_on_own_rows(result):
+        if result.tolerate:
+            yield f"To prove more, {wording.anchors(result)}."
+    elif result.new_bound is None:
+        yield "No rows were held out, so nothing shows the target for new people."
+    else:
+        yield "The rows are too few to show the target for new people: sampling error is too large."
+    if not isinstance(result, Result):
         return
     # The estimate met the target, but it is not always the gap that was measured.
-    simulated = any(client.attacker for client in result.clients)
-    whose = "the honest clients'" if simulated else "all the"
+    whose = "the honest clients'" if any(each.attacker for each in result.clients) else "all the"
     shares = ", without the population shares," if settings.population else ""
-    for name, gap in result.training.gaps(settings.metrics).items():
-        if gap is not None and gap > settings.max_gap:
+    for name, gap in _covered_gaps(result.training, result).items():
+        if gap > settings.max_gap:
             yield (
                 f"On {whose} training rows{shares} the gap by {name} is "
                 f"{figure(gap, settings.max_gap)}, which is over the target."
             )
 
 
-def _coverage(result: Result) -> Iterator[str]:
-    clients, rows = result.clients, sum(client.rows for client in result.clients)
-    for name, groups in clients[0].groups.items():
-        if ungrouped := rows - sum(sum(client.groups[name].values()) for client in clients):
-            yield (
-                f"The verdict says nothing of rows with no value for {name}: "
-                f"{ungrouped:,} of the {rows:,} training rows."
-            )
-        unseen, scarce = [], []
-        for group in groups:
-            holders = [client for client in clients if client.groups[name][group]]
-            if all(client.excluded for client in holders):
-                unseen.append(group)
-            elif len(holders) <= result.tolerate:
-                scarce.append(group)
-        if unseen:
-            yield (
-                f"No kept client has training rows of {quoted(unseen)} in {name}, "
-                "so nothing is known of the model's fairness to them."
-            )
-        if scarce:
-            yield (
-                f"At most {counted(result.tolerate, 'client')} reported on {quoted(scarce)} in "
-                f"{name}, and that many may lie, so the gap has no bound. "
-                "If that is another spelling of a group, make them alike."
-            )
+def _covered_gaps(evaluation: Evaluation, result: Assessment) -> dict[str, float]:
+    return {
+        name: max(each.covered.gaps[metric] or 0.0 for metric in result.settings.metrics)
+        for name, each in evaluation.attributes.items()
+    }
 
 
-def _new_rows(result: Result) -> Iterator[str]:
+def _coverage(result: Assessment) -> Iterator[str]:
+    judged = result.training if isinstance(result, Result) else result.evaluation
+    rows, who = wording.own_rows(result), party(result)
+    said = list(_gaps_in_coverage(result, judged))
+    if result.absent:
+        said.append(f"The rows of {listed(result.absent)}, from which no usable counts came.")
+    if isinstance(result, Audit) and (left := result.unlabelled):
+        text = f"{counted(left.rows) if left.rows else 'A few rows'} with no label"
+        if left.parity_gap is None:
+            said.append(f"{text}.")
+        else:
+            said.append(
+                f"{text}, from every figure but the verdict, which takes the worse of parity "
+                f"without them and with them ({figure(left.parity_gap)})."
+            )
+    for name, groups in result.scarce_groups.items():
+        said.append(
+            f"At most {counted(result.tolerate, who)} reported on {quoted(groups)} in {name}, and "
+            "that many may lie. If that is another spelling of a group, make them alike."
+        )
+    yield from said
+    if not said:
+        yield f"No group by {listed(result.gaps)}, and none of the {rows}."
+    yield "Other ways to group people were not examined."
+
+
+def _gaps_in_coverage(result: Assessment, judged: Evaluation) -> Iterator[str]:
+    rows = wording.own_rows(result)
+    for name, attribute in judged.attributes.items():
+        if attribute.unknown:
+            yield f"Rows with no value for {name}: {attribute.unknown:,} of the {judged.rows:,} {rows}."
+        outside = result.small_groups.get(name, [])
+        if small := [each for each in attribute.groups if each.group in outside]:
+            yield (
+                f"Groups by {name} with fewer than {result.settings.min_group} rows to compare: "
+                f"{listed(map(_with_rate, small), 5)}."
+            )
+        empty = (each.group for each in attribute.groups if not each.positive_rate.rows)
+        if unseen := [group for group in empty if group not in outside]:
+            yield f"There are no {rows} of {quoted(unseen)} in {name}, so nothing is known of them."
+
+
+def _with_rate(group: GroupRates) -> str:
+    rate = group.positive_rate
+    if not rate.rows or few(rate.rows):
+        return f"{group.group!r} (too few rows to give a rate)"
+    return f"{group.group!r} ({percent(rate.value)} of {rate.rows:,} get a yes)"
+
+
+def _other_rows(result: Assessment) -> Iterator[str]:
+    if not isinstance(result, Result):
+        return
+    target, attributes = result.settings.max_gap, result.evaluation.attributes
     if result.evaluated_on == "training":
         yield (
             "No rows were held out, so accuracy and gaps are measured on the training rows. "
             "Expect them to be worse on new people."
         )
-    else:
-        target = result.settings.max_gap
-        over = [name for name, gap in result.gaps.items() if gap is not None and gap > target]
-        if over and result.verdict != "missed":
+    for name, attribute in attributes.items():
+        gaps = attribute.covered
+        if any(gaps.gaps[metric] is None for metric in result.settings.metrics):
             yield (
-                f"On the held-out rows the gap for {', '.join(over)} is over the target. "
-                "The verdict covers the training rows only."
+                f"The gap for {name} is undefined, which is not 0: "
+                f"a group has too few {result.evaluated_on} rows to compare."
             )
-        yield from groups_left_out(result.evaluation, "held-out rows")
-    if undefined := [name for name, gap in result.gaps.items() if gap is None]:
+        if result.evaluated_on == "training":
+            continue
+        worst = max(result.settings.metrics, key=lambda metric: gaps.gaps[metric] or 0)
+        gap, interval = gaps.gaps[worst], gaps.intervals[worst]
+        if gap and interval and gap > target and result.verdict != "missed":
+            chance = "more than chance explains" if interval[0] > target else "within chance"
+            yield (
+                f"On the held-out rows the gap by {name} is {figure(gap, target)}, which is over "
+                f"the target. The excess is {chance} (95% interval {span(interval)})."
+            )
+        outside = result.small_groups.get(name, [])
+        empty = (each.group for each in attribute.groups if not each.positive_rate.rows)
+        if lacking := [group for group in empty if group not in outside]:
+            yield f"There are no held-out rows of {quoted(lacking)}, which the gap by {name} leaves out."
+
+
+def _other_metrics(result: Assessment) -> Iterator[str]:
+    """Where the groups' outcomes differ, closing one gap opens another."""
+    settings = result.settings
+    found = [
+        (each.covered.gaps[metric] or 0.0, metric, name)
+        for name, each in result.evaluation.attributes.items()
+        for metric in METRIC_NAMES
+        if metric not in settings.metrics
+        and (each.covered.intervals[metric] or (0, 0))[0] > settings.max_gap
+    ]
+    if found and result.verdict != "missed":
+        gap, metric, name = max(found, key=lambda each: each[0])
         yield (
-            f"The gap for {', '.join(undefined)} is undefined, which is not 0: "
-            f"a group has no {result.evaluated_on} rows to compare."
+            f"Meeting this target leaves a gap of {figure(gap)} in {METRIC_NAMES[metric]} by {name}. "
+            f"Where groups' outcomes differ, closing one gap opens another. --metric can be repeated."
         )
 
 
-def _usefulness(result: Result) -> Iterator[str]:
-    attributes = result.training.attributes.values()
-    rates = {group.positive_rate.value for each in attributes for group in each.groups} - {None}
-    majority = result.evaluation.majority_accuracy
-    if rates in ({0}, {1}):
+def _own_gaps(result: Assessment) -> Iterator[str]:
+    target = result.settings.max_gap
+    over = [each for each in result.clients if each.gap_interval and each.gap_interval[0] > target]
+    over = [each for each in over if not each.attacker and not each.excluded]
+    if over and len(result.clients) > 1 and result.verdict != "missed":
+        worst = max(over, key=lambda each: each.gap or 0)
+        yield (
+            f"The target is for all rows together. At {counted(len(over), party(result))} the own "
+            f"gap is clearly over it, and at {worst.name} it is {figure(worst.gap)}."
+        )
+
+
+def _usefulness(result: Assessment) -> Iterator[str]:
+    settings, evaluation = result.settings, result.evaluation
+    judged = result.training if isinstance(result, Result) else evaluation
+    rates = {group.positive_rate.value for each in judged.attributes.values() for group in each.groups}
+    accuracy, majority = evaluation.accuracy.value, evaluation.majority_accuracy
+    default = not settings.select and settings.cost == 1
+    if rates - {None} in ({0}, {1}):
         yield "The model gives everyone the same answer, which meets any target and is of no use."
-    elif result.accuracy is not None and majority is not None and result.accuracy <= majority:
+    elif default and accuracy is not None and majority is not None and accuracy <= majority:
         yield "The model is no more accurate than always giving the commoner answer."
+    found, flagged = evaluation.recall, evaluation.positive_rate
+    if default and found and flagged and found.value is not None and found.value < LOW_RECALL:
+        remedy = "Choose how many to flag with --select, or price a miss with --cost."
+        yield (
+            f"The model flags almost nobody: {percent(flagged.value)} of people, and "
+            f"{percent(found.value)} of those with the outcome. A gap is then small by default. "
+            + (remedy if isinstance(result, Result) else "Audit the threshold that will be used.")
+        )
+
+
+def _drift(result: Assessment) -> Iterator[str]:
+    if isinstance(result, Audit) and (shifted := [each.name for each in result.drift if each.notable]):
+        yield f"These differ from training: {'; '.join(shifted[:4])}{'; and more' * (len(shifted) > 4)}."
+
+
+def _traits(inputs: Iterable[str]) -> Iterator[str]:
+    words = {name: re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name) for name in inputs}
+    if traits := [name for name, each in words.items() if _TRAITS & {*map(str.lower, each)}]:
+        yield (
+            f"The model's inputs include {quoted(traits, 8)}, which by name may be protected "
+            "traits. --drop leaves a column out of training."
+        )

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from fairhold.result import Result
+from fairhold.result import Assessment, AttributeRates, Result
 
 Point = tuple[float, float]
+COLOURS = 8
+"""The stylesheet's classes for groups."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +56,55 @@ class Chart:
     lines: Sequence[Line]
 
 
-def verdict_axis(result: Result) -> Axis:
-    """The scale on which the estimate, the bound and the target are set side by side."""
-    return Axis.covering("Gap", [0, min(1.2 * result.settings.max_gap, 1), result.bound])
+def verdict_axis(result: Assessment) -> Axis:
+    """The scale on which the estimate, the bounds and the target are set side by side."""
+    ends = [result.estimate or 0, result.bound, result.new_bound or 0]
+    return Axis.covering("Gap", [0, min(1.2 * result.settings.max_gap, 1), *ends])
+
+
+def alternatives(result: Assessment) -> Chart | None:
+    """The gap at each threshold, against accuracy or else against the share with a yes."""
+    labelled = result.evaluation.accuracy.value is not None
+    drawn = [
+        (row.gap, 100 * ((row.accuracy or 0) if labelled else row.positive_rate))
+        for row in result.thresholds
+        if row.gap is not None
+    ]
+    rate = result.evaluation.accuracy if labelled else result.evaluation.positive_rate
+    if len(drawn) < 2 or not rate or rate.value is None:
+        return None
+    lines = [Line("The same scores at other thresholds", "bound", drawn)]
+    if (gap := covered_gap(result)) is not None:
+        lines.append(Line("In use", "estimate", [(gap, 100 * rate.value)], ["In use"]))
+    points, target = [point for line in lines for point in line.points], result.settings.max_gap
+    x = Axis.covering("Largest gap", [0, target % 1, *(gap for gap, _ in points)])
+    y = Axis.covering("Accuracy, %" if labelled else "Yes, %", (y for _, y in points), finest=0.1)
+    if target < 1:
+        lines.append(Line("Target", "target", [(target, y.ticks[0]), (target, y.ticks[-1])]))
+    return Chart("What other thresholds would give", x, y, lines)
+
+
+def calibration(attribute: AttributeRates) -> Chart | None:
+    """The outcome's rate against the stated chance, for as many groups as there are colours."""
+    groups = [each for each in attribute.groups if each.scores and len(each.scores.calibration) > 1]
+    groups = sorted(groups, key=lambda each: -each.positive_rate.rows)[:COLOURS]
+    lines = [
+        Line(each.group, f"group{index}", each.scores.calibration)
+        for index, each in enumerate(groups)
+        if each.scores
+    ]
+    if not lines:
+        return None
+    x, y = (Axis.covering(title, [0, 1]) for title in ("Stated chance", "Share with the outcome"))
+    lines.append(Line("Calibrated", "target", [(0, 0), (1, 1)]))
+    return Chart("Calibration by group", x, y, lines)
+
+
+def covered_gap(result: Assessment) -> float | None:
+    """The largest gap in `evaluation` among the groups that the verdict covers, if all are known."""
+    attributes, metrics = result.evaluation.attributes.values(), result.settings.metrics
+    gaps = [each.covered.gaps[metric] for each in attributes for metric in metrics]
+    return None if None in gaps else max(gap or 0.0 for gap in gaps)
 
 
 def history(result: Result) -> Chart:

@@ -21,6 +21,11 @@ def figures(results: Sequence[Result]) -> pl.DataFrame:
             "estimate": result.estimate,
             "bound": result.bound,
             "verdict": result.verdict,
+            "new_bound": result.new_bound,
+            "recall": result.recall,
+            "precision": result.precision,
+            "auc": result.auc,
+            "positive_rate": result.positive_rate,
         }
         for result in results
     )
@@ -32,14 +37,15 @@ def readable(results: Sequence[Result]) -> tuple[list[str], list[list[str]]]:
     rows = [
         [
             f"{result.settings.max_gap:g}",
-            percent(result.accuracy),
+            *map(percent, (result.accuracy, result.recall, result.precision)),
+            figure(result.auc),
             *(figure(gap, result.settings.max_gap) for gap in result.gaps.values()),
-            f"{figure(result.estimate, result.settings.max_gap)}, up to {at_most(result.bound)}",
+            f"{figure(result.estimate, result.settings.max_gap)}, up to {at_most(wording.worst_case(result))}",
             wording.grade(result),
         ]
         for result in results
     ]
-    return ["Target", "Accuracy", *gaps, "Training gap", "Verdict"], rows
+    return ["Target", "Accuracy", "Recall", "Precision", "AUC", *gaps, "Training gap", "Verdict"], rows
 
 
 def footnote(results: Sequence[Result]) -> str:

@@ -1,6 +1,7 @@
 """A run's settings, in the forms that repeat it."""
 
 import shlex
+from collections.abc import Collection
 
 import msgspec
 
@@ -18,20 +19,20 @@ def command_line(settings: Settings) -> str | None:
         if name == "data" or value == defaults[name]:
             continue
         if isinstance(value, bool):
-            words.append(flag)
+            words.append(flag if value else f"--no-{flag[2:]}")
         else:
             for each in _values(value):
                 words += ["--option" if name == "options" else flag, each]
     return shlex.join(["fairhold", "train", *words, "--out", "again"])
 
 
-def settings_table(settings: Settings) -> dict[str, str]:
-    """Every setting that has a value, by its flag's name."""
+def settings_table(settings: Settings, among: Collection[str] | None = None) -> dict[str, str]:
+    """Every setting that has a value, or only those `among` some, by its flag's name."""
     unused = ("clients", "alpha") if settings.client_column or len(settings.data) > 1 else ()
     return {
         name.replace("_", "-"): ", ".join(values)
         for name, value in msgspec.structs.asdict(settings).items()
-        if name not in unused and any(values := _values(value))
+        if name not in unused and (among is None or name in among) and any(values := _values(value))
     }
 
 

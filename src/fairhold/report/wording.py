@@ -1,12 +1,13 @@
 """The sentences that the terminal and the report share, so that they never disagree."""
 
 import math
-from itertools import count
+from collections.abc import Iterable
+from itertools import count, groupby
 
-from fairhold.metrics.bound import RISK
-from fairhold.result import ClientRecord, Interval, Result
+from fairhold.metrics.bound import RISK, SAMPLING_RISK
+from fairhold.result import Assessment, Audit, ClientRecord, Interval, Result, Threshold
 from fairhold.settings import Metric
-from fairhold.tables.spelling import counted as counted
+from fairhold.tables.spelling import count, groupbyed as counted
 
 METRIC_NAMES: dict[Metric, str] = {
     "spd": "statistical parity",
@@ -30,6 +31,11 @@ def at_most(bound: float) -> str:
     return f"{math.ceil(round(bound * 1000, 9)) / 1000:.3f}"
 
 
+def at_least(bound: float) -> str:
+    """A lower bound, rounded down so that it stays one."""
+    return f"{math.floor(round(bound * 1000, 9)) / 1000:.3f}"
+
+
 def percent(value: float | None) -> str:
     """A share, such as 83.9%."""
     return "undefined" if value is None else f"{value:.1%}"
@@ -40,54 +46,149 @@ def span(interval: Interval | None) -> str:
     return "undefined" if interval is None else " to ".join(map(figure, interval))
 
 
-def grade(result: Result) -> str:
-    """The verdict in a word. Any model meets a target of 1, so that certifies nothing."""
-    return "no target" if result.settings.max_gap == 1 else result.verdict
+def listed(names: Iterable[str], most: int = 6) -> str:
+    """Some names, and how many more there are."""
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" * (len(names) > most))
 
 
-def headline(result: Result) -> str:
+def party(result: Assessment) -> str:
+    """What holds rows: a client in training, a site in an audit."""
+    return "client" if isinstance(result, Result) else "site"
+
+
+def own_rows(result: Assessment) -> str:
+    """The rows that the estimate and the bound are about."""
+    return "training rows" if isinstance(result, Result) else "audited rows"
+
+
+def has_target(result: Assessment) -> bool:
+    """Any model meets a gap of 1, so that certifies nothing."""
+    return result.settings.max_gap < 1 or result.settings.min_ratio is not None
+
+
+def grade(result: Assessment) -> str:
+    """The verdict in a word."""
+    return result.verdict if has_target(result) else "no target"
+
+
+def holds_on_own_rows(result: Assessment) -> bool:
+    """Whether the worst case on the clients' own rows meets the target."""
+    floor, least = result.settings.min_ratio, result.ratio_bound
+    return result.bound <= result.settings.max_gap and (not floor or (least or 0) >= floor)
+
+
+def headline(result: Assessment) -> str:
     """The verdict in a sentence, with all that it rests on."""
-    if result.settings.max_gap == 1:
+    settings, met, rows = result.settings, "The fairness target is met", own_rows(result)
+    if not has_target(result):
         return "The model was not held to any fairness target"
     if result.verdict == "missed":
         return "The fairness target is not met"
+    trust = "" if result.tolerate or len(result.clients) < 2 else f", if no {party(result)} lies"
     if result.verdict == "certified":
-        trust = "" if result.tolerate else ", if no client lies"
-        return f"The fairness target is met on the training rows{trust}"
-    shares = " and the population shares" if result.settings.population else ""
-    return f"The fairness target is met only if the clients' reports{shares} are true"
+        if result.new_bound is None:
+            return f"{met} on the {rows}{trust}"
+        if holds_on_own_rows(result):
+            return f"{met} on the {rows} and for new people like them{trust}"
+        if settings.reference:
+            return f"{met} for new people like those in the reference rows"
+        return f"{met} for new people at the given population shares{trust}"
+    if result.estimate is None:
+        return "There are too few rows to compare the groups"
+    if holds_on_own_rows(result):
+        return f"{met} on the {rows}{trust}, but is not shown for new people"
+    if result.rests_on:
+        return f"{met} only if the reports of {listed(result.rests_on, 3)} are false"
+    shares = " and the population shares" if settings.population else ""
+    if not result.tolerate and not shares:
+        return f"{met} as measured, but the counts are too coarse to prove it"
+    return f"{met} only if the {party(result)}s' reports{shares} are true"
 
 
-def verdict(result: Result) -> str:
-    """The estimate, the bound and the target. The estimate is never given alone."""
-    target = result.settings.max_gap
-    estimate = figure(result.estimate, target)
-    if result.settings.population:
-        sentence = (
-            f"At the given population shares the largest gap is {estimate}. On the training rows it"
-        )
+def target(result: Assessment) -> str:
+    """What the model is held to."""
+    settings = result.settings
+    metrics = " and ".join(METRIC_NAMES[each] for each in settings.metrics)
+    parts = [f"a gap of at most {settings.max_gap:g} in {metrics}"] * (settings.max_gap < 1)
+    if settings.min_ratio:
+        parts.append(f"a ratio of at least {settings.min_ratio:g}")
+    return " and ".join(parts)
+
+
+def worst_case(result: Assessment) -> float:
+    """The bound to show. Beside an estimate for the same rows, it is never the lower."""
+    same_rows = result.estimate is not None and not result.settings.population
+    return max(result.bound, result.estimate or 0) if same_rows else result.bound
+
+
+def verdict(result: Assessment) -> str:
+    """The estimate, the bounds and the target. The estimate is never given alone."""
+    settings, rows = result.settings, own_rows(result)
+    estimate, worst = figure(result.estimate, settings.max_gap), worst_case(result)
+    if settings.population:
+        text = f"At the given population shares the largest gap is {estimate}. On the {rows} it"
+    elif result.rests_on:
+        text = f"Without {listed(result.rests_on, 3)} the largest gap is {estimate}. With all, it"
     elif any(client.excluded for client in result.clients):
-        sentence = f"On the kept clients' training rows the largest gap is {estimate}, and"
+        text = f"On the kept clients' {rows} the largest gap is {estimate}, and"
     else:
-        sentence = f"On the training rows the largest gap is {estimate}, and"
-    sentence += f" could be up to {at_most(result.bound)}"
+        text = f"On the {rows} the largest gap is {estimate}, and"
     if result.tolerate:
-        liars = "lies" if result.tolerate == 1 else "lie"
-        sentence += f" if {result.tolerate} of the {len(result.clients)} clients {liars}"
-    sentence += "." if target == 1 else f". The target is {target:g}."
-    if epsilon := result.settings.privacy_epsilon:
-        sentence += (
-            f" The counts carry privacy noise (ε = {epsilon:g}), which both figures allow for: "
+        liars = f"{len(result.clients)} {party(result)}s {'lies' if result.tolerate == 1 else 'lie'}"
+        text += f" could be up to {at_most(worst)} if {result.tolerate} of the {liars}."
+    elif text.endswith(", and") and result.estimate is not None and worst < result.estimate + 1e-9:
+        text = f"{text.removesuffix(', and')}."
+    else:
+        text += f" could be up to {at_most(worst)}."
+    if result.new_bound is not None:
+        basis = ", going by the reference rows," if settings.reference else ""
+        text += (
+            f" For new people{basis} it is at most {at_most(result.new_bound)}, "
+            f"with {1 - SAMPLING_RISK:.0%} confidence."
+        )
+    if result.ratio_bound is not None:
+        text += (
+            " The lowest group's rate of the favourable answer over the highest's is at least "
+            f"{at_least(result.ratio_bound)} on the {rows}"
+        )
+        new = result.new_ratio_bound
+        text += "." if new is None else f", and {at_least(new)} for new people."
+    if has_target(result):
+        text += f" The target is {target(result)}."
+    if epsilon := settings.privacy_epsilon:
+        text += (
+            f" The counts carry privacy noise (ε = {epsilon:g}), which these figures allow for: "
             f"the bound holds with probability {1 - RISK:.1%}."
         )
-    return sentence
+    return text
 
 
-def evaluated_rows(result: Result) -> str:
-    """The rows behind `accuracy` and `gaps`."""
-    rows = counted(result.evaluation.accuracy.rows, f"{result.evaluated_on} row")
-    simulated = any(client.attacker for client in result.clients)
-    return f"{rows} of the honest clients" if simulated else rows
+def evaluated_rows(result: Assessment) -> str:
+    """The rows behind `evaluation`."""
+    if isinstance(result, Result):
+        rows = counted(result.evaluation.rows, f"{result.evaluated_on} row")
+    else:
+        rows = counted(result.evaluation.rows, "labelled row" if result.settings.label else "row")
+    if any(client.attacker for client in result.clients):
+        rows += " of the honest clients"
+    return f"{rows}, weighted by {result.settings.weight}" if result.settings.weight else rows
+
+
+def operating_point(result: Assessment) -> str:
+    """Who gets a yes."""
+    settings, rate = result.settings, result.evaluation.positive_rate
+    if isinstance(result, Audit):
+        rule = "The decisions were given, with no scores"
+        if result.threshold is not None:
+            rule = f"The answer is yes from a score of {result.threshold:g} up"
+    elif settings.select:
+        rule = f"The model was trained to say yes to {100 * settings.select:g}% of people"
+    elif settings.cost != 1:
+        rule = f"The model was trained to count a missed positive as {settings.cost:g} false alarms"
+    else:
+        rule = "The model was trained to count a missed positive and a false alarm alike"
+    return f"{rule}. {percent(rate.value)} of the rows get a yes." if rate else f"{rule}."
 
 
 def simulated_attack(result: Result) -> str | None:
@@ -101,16 +202,89 @@ def simulated_attack(result: Result) -> str | None:
     return sentence
 
 
-def cost(result: Result) -> str | None:
-    """What the target cost in accuracy, where a run without it is to hand."""
-    if result.unconstrained_accuracy is None or result.accuracy is None:
-        return None
-    points = 100 * (result.unconstrained_accuracy - result.accuracy)
-    price = f"cost {points:.1f} points of accuracy" if points >= 0.05 else "cost no accuracy"
-    return (
-        f"Fairness {price}: with no target, the same training reaches "
-        f"{percent(result.unconstrained_accuracy)} on the same rows."
+def costs(result: Assessment) -> list[str]:
+    """What the target and distrust cost in accuracy, or what meeting the target would."""
+    if isinstance(result, Audit):
+        return _cost_of_thresholds(result)
+    assert isinstance(result, Result)
+    if (accuracy := result.accuracy) is None:
+        return []
+    fair, free = result.trusting_accuracy, result.unconstrained_accuracy
+    sentences = []
+    if free is not None:
+        what = "Fairness" if fair is not None or not _distrusts(result) else "The guarantee"
+        sentences.append(
+            f"{what} cost {_points(free - (accuracy if fair is None else fair))}: "
+            f"with no target, the same training reaches {percent(free)}."
+        )
+    if fair is not None:
+        sentences.append(
+            f"Distrust cost {_points(fair - accuracy)}: "
+            f"believing every client's counts, it reaches {percent(fair)}."
+        )
+        if fair - accuracy >= _LEAST_COST:
+            sentences.append(f"To lower that, {anchors(result)}.")
+    return sentences
+
+
+_LEAST_COST = 0.0005
+
+
+def _distrusts(result: Result) -> bool:
+    return result.settings.certify and result.tolerate > 0
+
+
+def _points(loss: float) -> str:
+    return f"{100 * loss:.1f} points of accuracy" if loss >= _LEAST_COST else "no accuracy"
+
+
+def anchors(result: Assessment) -> str:
+    """The ways to rely less on what might be false."""
+    settings, trains = result.settings, isinstance(result, Result)
+    ways = {
+        "give rows that you trust (--reference)": trains and not settings.reference,
+        f"name an honest {party(result)} (--trust)": True,
+        "give known shares (--population)": trains and not settings.population,
+    }
+    return f"{', '.join(way for way, open in ways.items() if open)}, or lower --tolerate"
+
+
+def best_threshold(result: Assessment) -> Threshold | None:
+    """The certified threshold that is the most accurate, or without labels the nearest in use."""
+    rate = result.evaluation.positive_rate
+    now = (rate and rate.value) or 0.0
+    return max(
+        (row for row in result.thresholds if row.verdict == "certified" and 0 < row.positive_rate < 1),
+        key=lambda row: (row.accuracy or 0, -abs(row.positive_rate - now)),
+        default=None,
     )
+
+
+def certified_thresholds(result: Assessment) -> str:
+    """The thresholds that meet the target, as ranges."""
+    runs = groupby(result.thresholds, lambda row: row.verdict == "certified")
+    ranges = [[f"{row.threshold:g}" for row in rows] for met, rows in runs if met]
+    names = (each[0] if len(each) == 1 else f"{each[0]} to {each[-1]}" for each in ranges)
+    if not ranges:
+        return "No threshold is certified."
+    return f"These thresholds are certified: {listed(names)}."
+
+
+def _cost_of_thresholds(audit: Audit) -> list[str]:
+    if not audit.thresholds or not has_target(audit):
+        return []
+    accuracy = audit.evaluation.accuracy.value
+    if audit.verdict == "certified":
+        top = max(audit.thresholds, key=lambda row: row.accuracy or 0)
+        if accuracy is None or top.accuracy is None:
+            return []
+        return [f"Beside the most accurate threshold, this one costs {_points(top.accuracy - accuracy)}."]
+    if (best := best_threshold(audit)) is None:
+        return ["No threshold that tells people apart would be certified."]
+    text = f"A threshold of {best.threshold:g} would be certified. It says yes to {percent(best.positive_rate)}"
+    if accuracy is None or best.accuracy is None:
+        return [f"{text}."]
+    return [f"{text}, has a recall of {percent(best.recall)}, and costs {_points(accuracy - best.accuracy)}."]
 
 
 def exclusions(result: Result) -> str:
