@@ -12,7 +12,7 @@ Interval = tuple[float, float]
 
 TARGET_SETTINGS = ("metric", "max_gap", "min_ratio", "favourable", "min_group")
 AUDIT_SETTINGS = (
-    *("data", "label", "positive", "sensitive", "intersections", "weight", "missing", "encoding"),
+    *("data", "label", "positive", "sensitive", "intersections", "weight", "encoding"),
     *("client_column", "tolerate", "trust", *TARGET_SETTINGS),
 )
 """The settings that an audit takes."""
@@ -129,10 +129,10 @@ class Threshold(msgspec.Struct, frozen=True):
 
 class ClientRecord(msgspec.Struct, frozen=True):
     """One client's rows, and its part in the model. Counts that could single out a few of its
-    people are withheld: they are `None` or empty."""
+    people are withheld: they are 0, `None` or empty."""
 
     name: str
-    rows: int | None
+    rows: int
     attacker: bool
     excluded: bool
     reason: str | None
@@ -184,7 +184,7 @@ class Assessment(msgspec.Struct, frozen=True, kw_only=True):
     small_groups: dict[str, list[str]] = {}
     """By attribute, the groups with too few rows to be in the verdict."""
     scarce_groups: dict[str, list[str]] = {}
-    """By attribute, the groups in the verdict that only clients who may all be lying reported on."""
+    """By attribute, the groups in the verdict whose every holder may be lying."""
     rests_on: list[str] = []
     """The clients whose reports were too extreme to cover in full."""
     tolerate: int

@@ -3,7 +3,10 @@ import pytest
 from fairlearn import metrics as fairlearn
 from scipy.stats import binomtest
 
-from fairhold.metrics.evaluation import count, evaluate
+from fairhold.metrics.evaluation import Reading
+from fairhold.metrics.evaluation import evaluate as evaluate_counts
+from fairhold.metrics.counts import Counts
+from fairhold.metrics.intervals import paired_interval, ratio_interval
 from fairhold.objectives.strata import Attribute, Strata
 
 
@@ -12,10 +15,15 @@ def one_attribute(groups):
     return Strata((Attribute("s", names, np.repeat(np.arange(groups), 2)),))
 
 
+def evaluate(rows, positives, strata, **reading):
+    return evaluate_counts(Counts.of(rows, positives), Reading(strata, **reading))
+
+
 def evaluated(labels, predictions, groups, strata=None):
     strata = strata or one_attribute(max(groups) + 1)
     stratum = 2 * np.asarray(groups) + np.asarray(labels)
-    return evaluate(*count(stratum, np.asarray(predictions), strata), strata)
+    counts = (np.bincount(stratum, each, len(strata)) for each in (None, predictions))
+    return evaluate(*counts, strata)
 
 
 @pytest.mark.parametrize("groups", [2, 3, 7])
@@ -94,3 +102,37 @@ def test_the_gaps_interval_covers_the_true_gap():
         )
         covered += low <= 0.1 <= high
     assert covered >= 0.93 * 300
+
+
+def test_the_ratio_is_taken_on_the_favourable_answer():
+    rows, positives = np.array([1000.0, 0, 1000, 0]), np.array([3.0, 0, 36, 0])
+    rates = evaluate(rows, positives, one_attribute(2), favourable=0).attributes["s"]
+    assert rates.disparate_impact == pytest.approx(964 / 997)
+    assert [each.impact_ratio for each in rates.groups] == pytest.approx([1, 964 / 997])
+
+
+def test_a_small_group_sets_no_standard_and_has_gaps_of_its_own():
+    rows, positives = np.array([100.0, 0, 100, 0, 10, 0]), np.array([20.0, 0, 25, 0, 9, 0])
+    rates = evaluate(rows, positives, one_attribute(3), small_groups={"s": ["c"]}).attributes["s"]
+    assert (rates.gaps["spd"], rates.covered.gaps["spd"]) == pytest.approx((0.7, 0.05))
+    assert [each.impact_ratio for each in rates.groups] == pytest.approx([0.8, 1, 3.6])
+
+
+def test_weights_widen_an_interval_to_kishs_size():
+    weights = np.array([1.0] * 90 + [10] * 10)
+    sums = [100, weights[::2].sum(), weights.sum(), (weights**2).sum()]
+    counts = Counts.of(*(np.array([each, 0.0]) for each in sums))
+    rate = evaluate_counts(counts, Reading(one_attribute(1))).positive_rate
+    assert (rate.rows, rate.value) == (100, 0.5)
+    # Kish's size is 33.1, which lies between these.
+    wide, narrow = (binomtest(n // 2, n).proportion_ci(method="wilson").low for n in (32, 34))
+    assert wide < rate.interval[0] < narrow
+
+
+def test_the_intervals_of_a_ratio_and_of_a_paired_difference_cover_the_truth():
+    random, rows, true = np.random.default_rng(0), np.array([60, 400]), np.array([0.15, 0.3])
+    ratios = [ratio_interval(random.binomial(rows, true) / rows, rows, 1) for _ in range(1000)]
+    assert 0.93 <= np.mean([low[0] <= 0.5 <= high[0] for low, high in ratios]) <= 0.97
+    draws = random.multinomial(300, [0.08, 0.05, 0.87], 1000)
+    pairs = [paired_interval(gained, lost, 300) for gained, lost, _ in draws]
+    assert 0.93 <= np.mean([low <= 0.03 <= high for low, high in pairs]) <= 0.97

@@ -1,12 +1,11 @@
 """An audit of tables on this machine: each answers as a site would."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 from msgspec.structs import replace
 
 from fairhold.auditing import posing
@@ -14,11 +13,12 @@ from fairhold.auditing.question import Answer, Question, Scorer
 from fairhold.auditing.server import conclude
 from fairhold.auditing.site import score as score_rows
 from fairhold.data.datasets import read_data
-from fairhold.data.sites import file_hashes, natural_clients
+from fairhold.data.sites import _hashes as file_hashes
+from fairhold.data.sites import _natural_clients as natural_clients
 from fairhold.errors import InputError
 from fairhold.outputs import RESULT_FILE, RUN_FILES, load_result
 from fairhold.report.files import Paths, check_outputs, read_about, write_documents
-from fairhold.result import About, Audit, Result
+from fairhold.result import TARGET_SETTINGS, About, Audit, Result
 from fairhold.schema.labels import class_names, read_labels
 from fairhold.settings import MAX_CLIENTS, Settings, parse_settings
 from fairhold.tables.cells import Cells, Columns
@@ -57,7 +57,7 @@ def audit(
     if trained is None and not isinstance(model, TrainedModel):
         trained = result_beside(Path(model))
     schema = models["the model"].schema
-    sites = _Sites.read(tables, {"label": schema.label, "missing": schema.missing} | options)
+    sites = _Sites.read(tables, {"label": schema.label} | options)
     folders = [Path(each) for each in given.values() if isinstance(each, str | Path)]
     check_outputs(out, [*sites.paths, *(file for each in folders for file in run_files(each))])
     options = {"data": sites.data} | options
@@ -136,7 +136,7 @@ class _Sites:
             origin = paths[-1].name if isinstance(table, str | Path) else name
             if not frame.height:
                 raise InputError(f"There are no rows in {origin}.")
-            read[name] = Columns(frame, origin, missing=settings.missing)
+            read[name] = Columns(frame, origin)
         data = tuple(map(str, named.values())) if len(paths) == len(named) else ()
         return cls(settings, read, paths, data)
 
@@ -158,7 +158,8 @@ class _Sites:
     ) -> Audit:
         answers, noted = dict[str, Answer](), dict[str, list[str]]()
         for name, columns in self.tables.items():
-            names, client = (name,), None
+            names: tuple[str, ...] = (name,)
+            client = None
             if column := question.settings.client_column:
                 names, client = natural_clients(columns[column])
             scored = score_rows(question, columns, models, names=names, client=client)
@@ -173,11 +174,28 @@ class _Sites:
 
         def concluded(exact: bool) -> Audit:
             found = conclude(question, answers, models, trained=trained, exact=exact)
+            if trained and not set(hashes.values()).isdisjoint(trained.data_hashes.values()):
+                found = _of_training_rows(found, trained)
             return replace(found, notes=[*notes, *found.notes], data_hashes=hashes, about=about)
 
         if out:
             write_documents(concluded(exact=False), models[0] if models else None, out)
         return concluded(exact=True)
+
+
+def _of_training_rows(found: Audit, trained: Result) -> Audit:
+    """Rows that a model was fitted to flatter it, so only its run can speak for new people."""
+    note = "The model was trained on these rows, so only its run can speak for new people."
+    found = replace(found, notes=[note, *found.notes])
+    same = all(getattr(found.settings, each) == getattr(trained.settings, each) for each in TARGET_SETTINGS)
+    if same and found.gaps.keys() <= trained.gaps.keys() and trained.verdict == "certified" and trained.new_bound is not None:
+        return replace(found, new_bound=max(found.new_bound or 0, trained.new_bound))
+
+    def lowered(verdict: Any) -> Any:
+        return "unverified" if verdict == "certified" else verdict
+
+    rows = [replace(row, verdict=lowered(row.verdict), new_bound=None) for row in found.thresholds]
+    return replace(found, verdict=lowered(found.verdict), new_bound=None, new_ratio_bound=None, thresholds=rows)
 
 
 def _by_name(tables: Tables) -> dict[str, Any]:
@@ -219,4 +237,6 @@ def _scorer(column: list[Cells], threshold: float | None) -> Scorer:
             f"The scores in {name!r} run from {low:g} to {high:g}, not from 0 to 1. "
             "Give the least score that gets a yes with --threshold."
         )
-    return Scorer(name, threshold=threshold, span=(float(low), float(high if high > low else low + 1)))
+    return Scorer(
+        name, threshold=threshold, span=(float(low), float(high if high > low else low + 1))
+    )

@@ -29,7 +29,7 @@ def of_models(
             raise InputError("The two models predict different outcomes, so cannot be compared.")
     usual = {name: getattr(trained.settings, name) for name in TARGET_SETTINGS} if trained else {}
     usual |= {"label": schema.label, "positive": schema.positive, "sensitive": schema.sensitive}
-    usual |= {"intersections": schema.intersections, "missing": schema.missing}
+    usual |= {"intersections": schema.intersections}
     settings = _settings(usual | dict(options))
     scorers = tuple(Scorer(name, saved=True) for name in models)
     return Question(settings, scorers, schema.classes, _favourable(settings, schema.classes))

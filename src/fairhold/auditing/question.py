@@ -46,11 +46,11 @@ class Scorer(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """The edges of the histogram's bins: round numbers, and the threshold itself."""
         if self.threshold is None:
             return np.empty(0)
-        return np.union1d(self._round_numbers(), [self.threshold])
+        return np.asarray(np.union1d(self._round_numbers(), [self.threshold]))
 
     def _round_numbers(self) -> Floats:
         if self.states_chances:
-            return _CHANCES
+            return np.asarray(_CHANCES)
         low, high = self.span
         rough = (high - low) / _MOST_STEPS or 1.0
         digits = 1 - math.floor(math.log10(rough))
@@ -86,7 +86,7 @@ class Question(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             if weighted:
                 form |= {f"{part}weight": sums(Role.ROWS), f"{part}squares": sums(Role.ROWS)}
             form[f"{part}positives"] = sums(Role.POSITIVES)
-        form["above"] = sums(Role.OTHER, len(self.scorers[0].thresholds))
+            form[f"{part}above"] = sums(Role.OTHER, len(self.scorers[0].thresholds))
         if len(self.scorers) > 1:
             form["second_positives"] = form["both_positives"] = sums(Role.POSITIVES)
             form["unlabelled_second_positives"] = sums(Role.POSITIVES)
@@ -103,3 +103,5 @@ class Answer(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     fields: Fields
     hidden: Annotated[int, Meta(ge=0, le=10**9)] = 0
     """The most rows that a stratum which it reports as empty, or leaves out, may hold."""
+    omitted: Annotated[int, Meta(ge=0, le=10**9)] = 0
+    """The most rows that the figures of any other stratum may leave out."""

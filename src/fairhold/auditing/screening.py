@@ -30,7 +30,8 @@ class Returns:
     strata: Strata
     fields: Fields
     hidden: Floats
-    """A column with each site's `Answer.hidden`."""
+    omitted: Floats
+    """Columns with each site's figures of these names."""
     refused: dict[str, str]
     """Why each of the other sites has no usable answer."""
 
@@ -71,8 +72,12 @@ def collect(
             f"Only {len(usable)} of {len(answers)} sites gave a usable answer, and tolerating "
             f"{tolerate} takes {2 * tolerate + 1}. {reasons}"
         )
-    hidden = np.array([[each.hidden] for each in usable.values()], float)
-    schema = _agree(question, [expected, *(each.combinations for each in usable.values())], hidden.any())
+    hidden, omitted = np.array(
+        [[[a.hidden], [a.omitted]] for a in usable.values()], float
+    ).swapaxes(0, 1)
+    schema = _agree(
+        question, [expected, *(each.combinations for each in usable.values())], hidden.any()
+    )
     form = question.form(len(schema.combinations), features)
     fields = {key: np.zeros((len(usable), *field.shape)) for key, field in form.items()}
     for site, (name, answer) in enumerate(usable.items()):
@@ -80,11 +85,13 @@ def collect(
         strata = stratum_of(places[:, None], np.arange(CLASSES)).ravel()
         for key, sums in answer.fields.items():
             fields[key][site, strata] = sums
-    return Returns(tuple(usable), schema.strata, fields, hidden, refused)
+    return Returns(tuple(usable), schema.strata, fields, hidden, omitted, refused)
 
 
 def _agree(
-    question: Question, named: list[list[Combination] | tuple[Combination, ...]], hidden: bool | np.bool_
+    question: Question,
+    named: list[list[Combination] | tuple[Combination, ...]],
+    hidden: bool | np.bool_,
 ) -> Schema:
     """Every combination that was named, with each group in its commonest spelling."""
     settings = question.settings

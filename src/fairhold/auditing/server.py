@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from fairhold.arrays import Floats, ratio
+from fairhold.arrays import ratio
 from fairhold.auditing.drift import feature_shifts, outcome_shifts
 from fairhold.auditing.question import Answer, Question, Scorer
 from fairhold.auditing.screening import Returns, collect
@@ -29,6 +29,9 @@ from fairhold.result import Audit, Comparison, Result, Shift, Threshold, Unlabel
 from fairhold.settings import MIN_ROWS
 from fairhold.tables.spelling import counted
 from fairhold.trained import TrainedModel
+
+
+UNLABELLED = "unlabelled_"
 
 
 class Standing(NamedTuple):
@@ -76,7 +79,7 @@ class _Conclusion:
         counts, everyone = self._counts(0), np.ones(len(self.returns.names), bool)
         if not counts.rows.any():
             raise InputError(f"No row has a value of {settings.label!r}. Audit with --no-label.")
-        standing, reading = self._standing(""), self._reading(0)
+        standing, reading = self._standing(0), self._reading(0)
         pooled = self._pooled(counts)
         evaluation = evaluate(pooled, reading)
         drift = [*outcome_shifts(trained, evaluation)] if trained else []
@@ -93,7 +96,13 @@ class _Conclusion:
             gaps=evaluation.gaps(settings.metrics),
             evaluation=evaluation,
             clients=client_records(
-                self.returns.names, counts.rows, counts, everyone, counts.weight.sum(axis=1), reading, exact=self.exact
+                self.returns.names,
+                counts.rows,
+                counts,
+                everyone,
+                counts.weight.sum(axis=1),
+                reading,
+                exact=self.exact,
             ),
             absent=self.returns.refused,
             thresholds=self._thresholds(counts, pooled, reading),
@@ -127,37 +136,44 @@ class _Conclusion:
     def _sets(self) -> Sets:
         return Sets(self.tolerate, np.isin(self.returns.names, self.question.settings.trust))
 
-    def _counts(self, model: int) -> Counts:
+    def _counts(self, model: int, part: str = "") -> Counts:
         which, scorer = ("", "second_")[model], self.question.scorers[model]
-        above = self.returns.fields[f"{which}above"]
-        return self.returns.counts(which=which).with_histogram(above, scorer.decision)
+        counts = self.returns.counts(part, which)
+        above = self.returns.fields.get(f"{part}{which}above")
+        return counts if above is None else counts.with_histogram(above, scorer.decision)
 
-    def _claims(self, counts: Counts, slack: Floats | float = 0.0) -> Claims:
-        return Claims(
-            counts.weight,
-            np.maximum(counts.positives - slack, 0),
-            np.minimum(counts.positives + slack, counts.weight),
-            self._sets,
-            counts.rows,
-            counts.squares,
-            self.question.settings.min_group,
-            hidden=self.returns.hidden,
+    def _claims(self, counts: Counts) -> Claims:
+        yeses, least = counts.positives, self.question.settings.min_group
+        return Claims(counts.weight, yeses, yeses, self._sets, counts.rows, counts.squares, least)
+
+    def _widened(self, claims: Claims, *, histogram: bool = False) -> Claims:
+        """Allow for the rows that sites keep back, each with its stratum's typical weight."""
+        hidden, typical = self.returns.hidden, ratio(claims.squares, claims.rows)
+        omitted = self.returns.omitted * typical
+        # A site that hides small strata also blurs its histogram, by at most as many rows.
+        blur = histogram * (hidden + (hidden > 0)) * typical
+        return replace(
+            claims,
+            rows=claims.rows + omitted,
+            fewest=np.maximum(claims.fewest - blur, 0),
+            most=np.minimum(claims.most + blur, claims.rows) + omitted,
+            squares=claims.squares + omitted * typical,
+            hidden=hidden,
         )
 
-    def _standing(self, which: str) -> Standing:
+    def _evidence(self, labelled: Counts, others: Counts) -> tuple[list[Constraint], list[Claims]]:
         """Parity needs no label, so it must also hold with the unlabelled rows put back."""
-        counts = self.returns.counts(which=which)
-        targets, claims = list(self._constraints), [self._claims(counts)] * len(self._constraints)
-        if self.returns.fields["unlabelled_rows"].any():
-            targets += self._parity
-            claims += [self._with_unlabelled(which)] * len(self._parity)
-        own, new = establish(targets, claims), establish(targets, claims, new=True)
+        parity = self._parity if others.rows.any() else []
+        claims = [self._claims(labelled)] * len(self._constraints)
+        claims += [self._claims(labelled.decisions() + others.decisions())] * len(parity)
+        return self._constraints + parity, claims
+
+    def _standing(self, model: int) -> Standing:
+        targets, claims = self._evidence(self._counts(model), self._counts(model, UNLABELLED))
+        widened = list(map(self._widened, claims))
+        own, new = establish(targets, widened), establish(targets, widened, new=True)
         estimate, believed = _believe(targets, claims)
         return Standing(estimate, own, new, _verdict(own.met and new.met, believed))
-
-    def _with_unlabelled(self, which: str) -> Claims:
-        parts = (self.returns.counts(part, which) for part in ("", "unlabelled_"))
-        return self._claims(next(parts) + next(parts))
 
     def _reading(self, model: int) -> Reading:
         settings = self.question.settings
@@ -176,35 +192,32 @@ class _Conclusion:
 
     def _thresholds(self, counts: Counts, pooled: Counts, reading: Reading) -> list[Threshold]:
         """Each threshold of the histogram, with its own bound and verdict."""
-        # A site that hides small strata also blurs its histogram, by at most a stratum's least rows.
-        hidden = self.returns.hidden
-        blur = (hidden + (hidden > 0)) * ratio(counts.squares, counts.weight)
-        targets, judged = self._constraints, list[Threshold]()
-
-        @cache
-        def judge(above: bytes, exact: bool) -> dict[str, object]:
-            positives = np.frombuffer(above).reshape(counts.rows.shape)
-            claims = self._claims(replace(counts, positives=positives), 0.0 if exact else blur)
-            own = establish(targets, claims)
-            new = establish(targets, claims, new=True) if own.met else None
-            believed = own.met or _believe(targets, [self._claims(replace(counts, positives=positives))] * len(targets))[1]
-            verdict = _verdict(bool(new and new.met), believed)
-            return {"bound": own.gap, "new_bound": new and new.gap, "verdict": verdict}
-
-        for row, above in zip(at_thresholds(pooled, reading), counts.above, strict=True):
-            in_use = row.threshold == self.question.scorers[0].threshold
-            judged.append(msgspec.structs.replace(row, **judge(above.tobytes(), in_use)))
+        others, in_use = self._counts(0, UNLABELLED), self.question.scorers[0].decision
+        judged: list[Threshold] = []
+        for at, row in enumerate(at_thresholds(pooled, reading)):
+            parts = (replace(each, positives=each.above[at]) for each in (counts, others))
+            targets, claims = self._evidence(*parts)
+            widened = [self._widened(each, histogram=at != in_use) for each in claims]
+            own = establish(targets, widened)
+            new = establish(targets, widened, new=True) if own.met else None
+            verdict = _verdict(bool(new and new.met), own.met or _believe(targets, claims)[1])
+            bounds = {"bound": own.gap, "new_bound": new.gap if new else None}
+            judged.append(msgspec.structs.replace(row, verdict=verdict, **bounds))
         return judged
 
     def _unlabelled(self) -> Unlabelled | None:
-        if not (rows := int(self.returns.fields["unlabelled_rows"].sum())):
+        others = self.returns.counts(UNLABELLED)
+        if not (rows := int(others.rows.sum())):
             return None
-        gap, _ = _believe(self._parity, [self._with_unlabelled("")] * len(self._parity))
+        everyone = self._claims(self.returns.counts() + others)
+        gap, _ = _believe(self._parity, [everyone] * len(self._parity))
         return Unlabelled(rows if self.exact or rows >= MIN_ROWS else None, gap)
 
     def _comparison(self, first: Counts) -> Comparison:
-        second, standing = self._counts(1), self._standing("second_")
-        both = np.minimum(self.returns.fields["both_positives"], np.minimum(first.positives, second.positives))
+        second, standing = self._counts(1), self._standing(1)
+        both = np.minimum(
+            self.returns.fields["both_positives"], np.minimum(first.positives, second.positives)
+        )
         pooled = self._pooled(second)
         only_first, only_second = (
             self._pooled(replace(first, positives=each.positives - both)).positives
@@ -235,7 +248,9 @@ class _Conclusion:
         if not (weight := counts.weight * sent).any():
             return []
         pooled = np.einsum("cs,csf->f", weight, means)
-        return list(feature_shifts(self.models[0].schema, pooled / pooled[-1], counts.rows[sent].sum()))
+        return list(
+            feature_shifts(self.models[0].schema, pooled / pooled[-1], counts.rows[sent].sum())
+        )
 
     def _notes(self, counts: Counts, pooled: Counts) -> list[str]:
         notes = []
@@ -246,8 +261,8 @@ class _Conclusion:
             notes.append(MERGED)
         if hidden := int(self.returns.hidden.max()):
             notes.append(
-                f"Sites leave out each stratum of up to {hidden} rows, and blur "
-                "their histograms of scores. The bounds allow for both."
+                f"Sites keep back cells of up to {hidden} rows, and blur their histograms of "
+                "scores. The bounds allow for both."
             )
         return notes
 

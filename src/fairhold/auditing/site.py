@@ -70,7 +70,7 @@ class Scored:
         form = self.question.form(len(self.schema.combinations), size if self._monitors else 0)
         task = Task("audit", lambda *_: form, self._sums, dict.fromkeys(form, 1 / len(form)))
         fields = responder(task, clients, Request(task.name, 0, np.zeros(size), np.empty(0), {}))
-        held = by_label(fields["rows"] + fields["unlabelled_rows"]).any(axis=-1)
+        held = by_label(fields["rows"] + fields["unlabelled_rows"]).sum(axis=-1) > 0
         return {
             name: Answer(
                 [self.schema.combinations[each] for each in np.flatnonzero(held[client])],
@@ -100,16 +100,21 @@ class Scored:
                 count(rows, f"{part}{which}positives", each.yes)
         if len(self.decided) > 1:
             count(cohort, "both_positives", self.decided[0].yes & self.decided[1].yes)
-        for field, scorer, each in zip(
-            ("above", "second_above"), self.question.scorers, self.decided, strict=False
-        ):
+        first, *second = self.question.scorers
+        histograms = [
+            ("above", cohort, first, self.decided[0]),
+            ("unlabelled_above", clients.held_out, first, self.unlabelled[0]),
+            *(("second_above", cohort, each, self.decided[1]) for each in second),
+        ]
+        for field, rows, scorer, each in histograms:
             # A histogram leaves on the grid of logits, so the k-th bin of scores goes to its k-th.
             edges = scorer.thresholds
             logits = _MIDDLES[edges.searchsorted(each.scores, side="right")]
-            above = release.survival(clients, cohort, request, field, logits)
-            fields[field] = above[..., : len(edges)]
+            fields[field] = release.survival(clients, rows, request, field, logits)[..., : len(edges)]
         if self._monitors:
-            fields |= release.means(clients, request, ("features",), np.ones((1, len(cohort.features))))
+            fields |= release.means(
+                clients, request, ("features",), np.ones((1, len(cohort.features)))
+            )
         return fields
 
 
@@ -140,7 +145,9 @@ def score(
     )
     if models:
         encoded = [encode_features(columns.frame, model.schema) for model in models]
-        logits = (each.model.logits(each.parameters, x) for each, x in zip(models, encoded, strict=True))
+        logits = (
+            each.model.logits(each.parameters, x) for each, x in zip(models, encoded, strict=True)
+        )
         decided = [Decided(decide(each), sigmoid(each.astype(float))) for each in logits]
         features = encoded[0]
     else:
@@ -161,13 +168,20 @@ def score(
         cells = cell[order].astype(np.min_scalar_type(len(names) * strata))
         counts = np.bincount(cells, minlength=len(names) * strata).reshape(len(names), strata)
         order = order[cells.argsort(kind="stable")]
-        cohort = Cohort(features.take(order), counts, names, None if weights is None else weights[order])
+        cohort = Cohort(
+            features.take(order), counts, names, None if weights is None else weights[order]
+        )
         return cohort, [each.take(order) for each in decided]
 
-    (known, of_known), (unknown, of_unknown) = gather(scored & (labels >= 0)), gather(scored & (labels < 0))
-    # The gradient of a linear model is a row's features, whose means show how the rows have drifted.
+    (known, of_known), (unknown, of_unknown) = (
+        gather(scored & (labels >= 0)),
+        gather(scored & (labels < 0)),
+    )
+    # A linear model's gradient is a row's features, whose means show how the rows have drifted.
     linear = build_model("logistic", schema)
-    setup = Setup(settings, schema.strata, linear, schema.width, schema.dense_width, schema.frequencies)
+    setup = Setup(
+        settings, schema.strata, linear, schema.width, schema.dense_width, schema.frequencies
+    )
     return Scored(question, schema, Clients(setup, known, unknown), of_known, of_unknown, notes)
 
 

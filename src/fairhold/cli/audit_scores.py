@@ -22,7 +22,11 @@ from fairhold.cli.terminal import compile_notice
 @click.option("--compare-threshold", type=float, metavar="T", help="Its threshold, if it differs.")
 @audit_options
 def command(
-    tables: tuple[str, ...], options: dict[str, Any], out: tuple[Path, ...], as_json: bool, **rest: Any
+    tables: tuple[str, ...],
+    options: dict[str, Any],
+    out: tuple[Path, ...],
+    as_json: bool,
+    **rest: Any,
 ) -> None:
     """Audit any model from a column of its scores or decisions, in one table or one for each site.
 

@@ -33,20 +33,37 @@ def _repeatable(flag: str, metavar: str, text: str) -> Any:
 
 _FLAGS = (
     _repeatable("--sensitive", "SPEC", "Groups to compare: sex, race=White or age=30..60."),
-    click.option("--intersections/--no-intersections", default=None, help="Also compare the groups' combinations."),
+    click.option(
+        "--intersections/--no-intersections",
+        default=None,
+        help="Also compare the groups' combinations.",
+    ),
     click.option("--label", metavar="COL", help="The column with the true outcome."),
     click.option("--no-label", is_flag=True, help="Read no label, and audit every row."),
     click.option("--positive", metavar="VALUE", help="The label's positive value, or a range."),
     click.option("--favourable", metavar="VALUE", help="The answer that people want."),
-    click.option("--metric", multiple=True, type=click.Choice(get_args(Metric)), help="The rates that must be close. Repeatable."),
+    click.option(
+        "--metric",
+        multiple=True,
+        type=click.Choice(get_args(Metric)),
+        help="The rates that must be close. Repeatable.",
+    ),
     click.option("--max-gap", type=float, help="The target for the largest gap."),
-    click.option("--min-ratio", type=float, help="A floor on the lowest group's favourable rate over the highest's."),
+    click.option(
+        "--min-ratio",
+        type=float,
+        help="A floor on the lowest group's favourable rate over the highest's.",
+    ),
     click.option("--min-group", type=int, help="A group with fewer rows is outside the verdict."),
     click.option("--tolerate", type=int, help="How many sites may lie. By default a fifth."),
     _repeatable("--trust", "SITE", "A site that is known to be honest."),
     click.option("--weight", metavar="COL", help="Each row's weight."),
-    _repeatable("--missing", "[COL=]VALUE", "A code for a missing value."),
-    click.option("--out", multiple=True, type=click.Path(dir_okay=False, path_type=Path), help="Write a report (.html), a model card (.md) or the figures (.json). Repeatable."),
+    click.option(
+        "--out",
+        multiple=True,
+        type=click.Path(dir_okay=False, path_type=Path),
+        help="Write a report (.html), a model card (.md) or the figures (.json). Repeatable.",
+    ),
     about_file,
     click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON."),
 )
@@ -70,7 +87,9 @@ def local_tables(callback: Callback) -> Callback:
     """Give a command `TABLE...` as `tables`, and the flags that say how to read them."""
     for flag in (
         click.option("--encoding", metavar="NAME", help="The tables' encoding, such as cp1252."),
-        click.option("--client-column", metavar="COL", help="The column that names each row's site."),
+        click.option(
+            "--client-column", metavar="COL", help="The column that names each row's site."
+        ),
         click.argument("tables", metavar="TABLE...", nargs=-1, required=True),
     ):
         callback = flag(callback)

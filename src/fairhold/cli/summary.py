@@ -45,11 +45,16 @@ def show_audit(audit: Audit, inputs: Iterable[str]) -> None:
         say()
         table = figures.gaps(audit, name)
         for title, *values in table.rows:
-            say(f"  {title} {values[-1]}" + f"; without small groups {values[0]}" * (len(values) > 1))
+            say(
+                f"  {title} {values[-1]}"
+                + f"; without small groups {values[0]}" * (len(values) > 1)
+            )
     say()
     say("In brackets are 95% intervals. An impact ratio compares rates of the favourable answer.")
     if (sites := len(audit.clients)) > 1:
-        title = "Each site" if sites <= _MOST_SITES_LISTED else f"The widest gaps of {sites:,} sites"
+        title = (
+            "Each site" if sites <= _MOST_SITES_LISTED else f"The widest gaps of {sites:,} sites"
+        )
         _show(figures.clients(audit, _MOST_SITES_LISTED), title)
     if audit.thresholds:
         _show(figures.thresholds(audit, _MOST_THRESHOLDS_LISTED), "Other thresholds")
@@ -64,7 +69,9 @@ def show_audit(audit: Audit, inputs: Iterable[str]) -> None:
         say()
         say("No rate, gap or feature has shifted since training.")
     _show_verdict(audit, inputs)
-    show_notes([*(f"{name} is in no figure: {why}." for name, why in audit.absent.items()), *audit.notes])
+    show_notes(
+        [*(f"{name} is in no figure: {why}." for name, why in audit.absent.items()), *audit.notes]
+    )
 
 
 def _show(table: figures.Table, title: str = "") -> None:
@@ -113,17 +120,3 @@ def _show_clients(result: Result) -> None:
         say(f"  {client.name} ({wording.standing(client)}): {client.reason or 'no weight'}")
     if rest := marked[_MOST_CLIENTS_LISTED:]:
         say(f"  The report has the evidence on {len(rest):,} more.")
-
-
-def _gap(evaluation: Evaluation, name: str, metric: Metric, target: float | None = None) -> str:
-    attribute = evaluation.attributes[name]
-    interval = attribute.intervals[metric]
-    gap = figure(attribute.gaps[metric], target)
-    return f"{gap} (95% interval {span(interval)})" if interval else gap
-
-
-def _rate(rate: Rate) -> str:
-    if rate.interval is None:
-        return "undefined"
-    low, high = (f"{100 * end:.0f}" for end in rate.interval)
-    return f"{percent(rate.value)} ({low} to {high})"

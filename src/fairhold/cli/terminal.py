@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     from rich.console import Console
 
+_WIDEST = 200
 _REORDERING = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 
 
@@ -32,11 +33,11 @@ def _controls(character: str) -> bool:
     )
 
 
-def console(stderr: bool = False) -> Console:
+def console(stderr: bool = False, width: int | None = None) -> Console:
     """A rich console that reads no markup in what it prints."""
     from rich.console import Console
 
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
 
 
 def say(text: str = "", *, style: str | None = None, stderr: bool = False) -> None:
@@ -52,7 +53,8 @@ def show_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     table = Table(*columns, box=None, pad_edge=False)
     for row in rows:
         table.add_row(*map(printable, row))
-    console().print(table)
+    # A file or a pipe has no width, and a row that is folded is harder to search.
+    (console() if sys.stdout.isatty() else console(width=_WIDEST)).print(table)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import numpy as np
 from fairhold.arrays import Bools, Floats, ratio
 from fairhold.metrics import gaps
 from fairhold.metrics.counts import Counts
-from fairhold.metrics.disclosure import small, withheld_clients
+from fairhold.metrics.disclosure import withheld_clients
 from fairhold.metrics.evaluation import Reading
 from fairhold.metrics.intervals import effective_rows, gap_interval
 from fairhold.metrics.scores import LEAST_TO_SHOW
@@ -55,7 +55,7 @@ def client_records(
     return [
         ClientRecord(
             name=name,
-            rows=None if unnumbered[client] else int(totals[client]),
+            rows=0 if unnumbered[client] else int(totals[client]),
             attacker=False,
             excluded=False,
             reason=None,
@@ -104,6 +104,9 @@ def _own_gaps(counts: Counts, reading: Reading) -> list[tuple[float | None, Inte
         if not compared:
             found.append((None, None))
             continue
-        gap, (low, high) = max(float(np.ptp(rates)) for rates, _ in compared), gap_interval(compared)
+        gap, (low, high) = (
+            max(float(np.ptp(rates)) for rates, _ in compared),
+            gap_interval(compared),
+        )
         found.append((round(gap, 3), (round(low, 3), round(high, 3))))
     return found

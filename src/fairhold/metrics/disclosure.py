@@ -6,7 +6,7 @@ and every published figure is then made from a table that has no small count.
 
 import numpy as np
 
-from fairhold.arrays import Bools, Floats
+from fairhold.arrays import Array, Bools, Floats
 from fairhold.metrics.counts import Counts
 from fairhold.objectives.strata import CLASSES, Strata, by_label, combination_of, stratum_of
 from fairhold.settings import MIN_ROWS
@@ -23,7 +23,7 @@ def few(rows: int) -> bool:
     return 0 < rows < MIN_ROWS
 
 
-def small(rows: Floats) -> Bools:
+def small(rows: Array) -> Bools:
     """The same of each count in a table."""
     return (rows > 0) & (rows < MIN_ROWS)
 
@@ -61,7 +61,7 @@ def withheld_clients(rows: Floats, pooled: Bools) -> Bools:
     These are the clients with a small stratum, and as many more as it takes for the difference
     between that sum and the published clients to have none.
     """
-    withheld = small(rows).any(axis=1)
+    withheld = np.asarray(small(rows).any(axis=1))
     while (exposed := small(rows[withheld & pooled].sum(axis=0))).any():
         cover = np.flatnonzero(pooled & ~withheld & rows[:, exposed].any(axis=1))
         if not len(cover):

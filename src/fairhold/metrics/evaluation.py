@@ -71,10 +71,10 @@ def evaluate(counts: Counts, reading: Reading) -> Evaluation:
 
 def share(part: Floats, among: Floats, counts: Counts) -> Rate:
     """The share that `part` has of the weight, `among` the given share of each stratum."""
-    weight, rows = among @ counts.weight, round(among @ counts.rows)
+    weight, rows = among @ counts.weight, round(float(among @ counts.rows))
     if not weight:
         return Rate(0, 0, None, None)
-    value = min(among @ part / weight, 1.0)
+    value = min(float(among @ part / weight), 1.0)
     low, high = wilson(np.asarray(value), effective_rows(weight, among @ counts.squares))
     return Rate(round(value * rows), rows, float(value), (float(low), float(high)))
 
@@ -101,7 +101,7 @@ def at_thresholds(counts: Counts, reading: Reading) -> list[Threshold]:
         np.fmin.reduce(impacts),
     )
     return [
-        Threshold(threshold, rate, *(None if np.isnan(each) else each for each in rest))  # type: ignore[arg-type]
+        Threshold(threshold, rate, *(None if np.isnan(each) else each for each in rest))
         for threshold, rate, *rest in np.column_stack([reading.grid.thresholds, *columns]).tolist()
     ]
 
@@ -139,7 +139,8 @@ def _gaps(counts: Counts, attribute: Attribute, chosen: Floats, reading: Reading
     held = (attribute.members @ counts.weight > 0) & chosen.any(axis=1)
     by_metric: dict[str, float | None] = dict.fromkeys(get_args(Metric))
     intervals: dict[str, Interval | None] = dict.fromkeys(by_metric)
-    for metric in get_args(Metric) if reading.labelled else ["spd"]:
+    metrics: tuple[Metric, ...] = get_args(Metric) if reading.labelled else ("spd",)
+    for metric in metrics:
         compared = [rates_and_rows(counts, each[held]) for each in attribute.comparisons(metric)]
         if held.sum() > 1 and all(rows.all() for _, rows in compared):
             by_metric[metric] = max(float(np.ptp(rate)) for rate, _ in compared)
@@ -163,7 +164,7 @@ def _impact(favoured: Floats) -> Floats:
 def _impacts(
     counts: Counts, attribute: Attribute, reading: Reading
 ) -> list[tuple[float | None, Interval | None]]:
-    """Each group against the highest that the verdict covers, so that a handful sets no standard."""
+    """Each group against the highest that the verdict covers, so a handful sets no standard."""
     rates, rows = rates_and_rows(counts, attribute.members)
     favoured = np.nan_to_num(reading.favoured(rates))
     candidates = favoured * reading.covered(attribute)[:, 0]

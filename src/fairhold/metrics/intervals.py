@@ -10,7 +10,7 @@ from fairhold.arrays import Floats, ratio
 
 
 def effective_rows(weight: Floats, squares: Floats) -> Floats:
-    """Kish's (1965) effective size (Σw)² / Σw², which is the number of rows if weights are equal."""
+    """Kish's (1965) effective size (Σw)² / Σw²: the number of rows, if their weights are equal."""
     return weight * ratio(weight, squares)
 
 

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 def render_report(result: Assessment, model: TrainedModel | None = None) -> str:
     """The report: one page that needs no network and runs no script."""
-    return render("audit.html" if isinstance(result, Audit) else "run.html", **_context(result, model))
+    return render(
+        "audit.html" if isinstance(result, Audit) else "run.html", **_context(result, model)
+    )
 
 
 def render_card(result: Assessment, model: TrainedModel | None = None) -> str:
@@ -33,7 +35,9 @@ def _context(result: Assessment, model: TrainedModel | None) -> dict[str, object
         assert model is not None
         subject, classes = model.schema.label, model.schema.classes
     used = inputs(model) if model else []
-    title = f"A model that predicts {subject}" if model else f"The model behind the column {subject}"
+    title = (
+        f"A model that predicts {subject}" if model else f"The model behind the column {subject}"
+    )
     return {
         "result": result,
         "settings": settings,

@@ -37,7 +37,7 @@ def _conditions(result: Assessment) -> Iterator[str]:
         lie = "lies" if result.tolerate == 1 else "lie"
         yield f"No more than {result.tolerate} of the {count:,} {who}s {lie}."
     elif count > 1:
-        yield f"No lying {who} is tolerated (F = 0): every figure here trusts all {who}s completely."
+        yield f"No lying {who} is tolerated (F = 0): every figure trusts them all completely."
     else:
         yield f"The rows come from one {who}, and are taken to be true."
     if settings.trust:
@@ -47,7 +47,7 @@ def _conditions(result: Assessment) -> Iterator[str]:
     if settings.population:
         yield "The given population shares are true, which fairhold cannot check."
     if result.new_bound is not None and not settings.reference:
-        unseen = "" if isinstance(result, Result) else ", to which the model was not fitted"
+        unseen = "" if isinstance(result, Result) else ", and the model was not tuned to these"
         yield f"New people are like those in these rows{unseen}."
     if result.rests_on:
         yield (
@@ -60,13 +60,10 @@ def _conditions(result: Assessment) -> Iterator[str]:
 
 def _unproven(result: Assessment) -> Iterator[str]:
     settings = result.settings
-    if not wording.holds_on_own_rows(result):
-        if result.tolerate:
-            yield f"To prove more, {wording.anchors(result)}."
-    elif result.new_bound is None:
-        yield "No rows were held out, so nothing shows the target for new people."
-    else:
+    if wording.holds_on_own_rows(result) and result.new_bound is not None:
         yield "The rows are too few to show the target for new people: sampling error is too large."
+    elif wording.holds_on_own_rows(result):
+        yield "Only rows that the model was not trained on can show the target for new people."
     if not isinstance(result, Result):
         return
     # The estimate met the target, but it is not always the gap that was measured.
@@ -109,7 +106,7 @@ def _coverage(result: Assessment) -> Iterator[str]:
         )
     yield from said
     if not said:
-        yield f"No group by {listed(result.gaps)}, and none of the {rows}."
+        yield f"Nobody in the {rows}: every group by {listed(result.gaps)} is covered."
     yield "Other ways to group people were not examined."
 
 
@@ -117,7 +114,8 @@ def _gaps_in_coverage(result: Assessment, judged: Evaluation) -> Iterator[str]:
     rows = wording.own_rows(result)
     for name, attribute in judged.attributes.items():
         if attribute.unknown:
-            yield f"Rows with no value for {name}: {attribute.unknown:,} of the {judged.rows:,} {rows}."
+            among = f"{attribute.unknown:,} of the {judged.rows:,} {rows}"
+            yield f"Rows with no value for {name}: {among}."
         outside = result.small_groups.get(name, [])
         if small := [each for each in attribute.groups if each.group in outside]:
             yield (
@@ -165,7 +163,7 @@ def _other_rows(result: Assessment) -> Iterator[str]:
         outside = result.small_groups.get(name, [])
         empty = (each.group for each in attribute.groups if not each.positive_rate.rows)
         if lacking := [group for group in empty if group not in outside]:
-            yield f"There are no held-out rows of {quoted(lacking)}, which the gap by {name} leaves out."
+            yield f"There are no held-out rows of {quoted(lacking)} in the gap by {name}."
 
 
 def _other_metrics(result: Assessment) -> Iterator[str]:
@@ -181,8 +179,9 @@ def _other_metrics(result: Assessment) -> Iterator[str]:
     if found and result.verdict != "missed":
         gap, metric, name = max(found, key=lambda each: each[0])
         yield (
-            f"Meeting this target leaves a gap of {figure(gap)} in {METRIC_NAMES[metric]} by {name}. "
-            f"Where groups' outcomes differ, closing one gap opens another. --metric can be repeated."
+            f"Meeting this target leaves a gap of {figure(gap)} in {METRIC_NAMES[metric]} by "
+            f"{name}. Where groups' outcomes differ, closing one gap opens another. "
+            "Repeat --metric to hold several."
         )
 
 
@@ -201,7 +200,9 @@ def _own_gaps(result: Assessment) -> Iterator[str]:
 def _usefulness(result: Assessment) -> Iterator[str]:
     settings, evaluation = result.settings, result.evaluation
     judged = result.training if isinstance(result, Result) else evaluation
-    rates = {group.positive_rate.value for each in judged.attributes.values() for group in each.groups}
+    rates = {
+        group.positive_rate.value for each in judged.attributes.values() for group in each.groups
+    }
     accuracy, majority = evaluation.accuracy.value, evaluation.majority_accuracy
     default = not settings.select and settings.cost == 1
     if rates - {None} in ({0}, {1}):
@@ -219,8 +220,11 @@ def _usefulness(result: Assessment) -> Iterator[str]:
 
 
 def _drift(result: Assessment) -> Iterator[str]:
-    if isinstance(result, Audit) and (shifted := [each.name for each in result.drift if each.notable]):
-        yield f"These differ from training: {'; '.join(shifted[:4])}{'; and more' * (len(shifted) > 4)}."
+    if isinstance(result, Audit) and (
+        shifted := [each.name for each in result.drift if each.notable]
+    ):
+        more = "; and more" * (len(shifted) > 4)
+        yield f"These differ from training: {'; '.join(shifted[:4])}{more}."
 
 
 def _traits(inputs: Iterable[str]) -> Iterator[str]:

@@ -101,7 +101,7 @@ def calibration(attribute: AttributeRates) -> Chart | None:
 
 
 def covered_gap(result: Assessment) -> float | None:
-    """The largest gap in `evaluation` among the groups that the verdict covers, if all are known."""
+    """The largest gap in `evaluation` among the groups that the verdict covers, if it is known."""
     attributes, metrics = result.evaluation.attributes.values(), result.settings.metrics
     gaps = [each.covered.gaps[metric] for each in attributes for metric in metrics]
     return None if None in gaps else max(gap or 0.0 for gap in gaps)

@@ -40,12 +40,22 @@ def readable(results: Sequence[Result]) -> tuple[list[str], list[list[str]]]:
             *map(percent, (result.accuracy, result.recall, result.precision)),
             figure(result.auc),
             *(figure(gap, result.settings.max_gap) for gap in result.gaps.values()),
-            f"{figure(result.estimate, result.settings.max_gap)}, up to {at_most(wording.worst_case(result))}",
+            f"{figure(result.estimate, result.settings.max_gap)}, "
+            f"up to {at_most(wording.worst_case(result))}",
             wording.grade(result),
         ]
         for result in results
     ]
-    return ["Target", "Accuracy", "Recall", "Precision", "AUC", *gaps, "Training gap", "Verdict"], rows
+    return [
+        "Target",
+        "Accuracy",
+        "Recall",
+        "Precision",
+        "AUC",
+        *gaps,
+        "Training gap",
+        "Verdict",
+    ], rows
 
 
 def footnote(results: Sequence[Result]) -> str:

@@ -49,7 +49,11 @@ def performance(evaluation: Evaluation) -> list[Figure]:
         found.append(Figure("Accuracy", percent(evaluation.accuracy.value), constant))
         if evaluation.recall and evaluation.precision:
             found += [
-                Figure("Recall", percent(evaluation.recall.value), "of those with the outcome get a yes"),
+                Figure(
+                    "Recall",
+                    percent(evaluation.recall.value),
+                    "of those with the outcome get a yes",
+                ),
                 Figure("Precision", percent(evaluation.precision.value), "of the yeses are right"),
             ]
     if scores := evaluation.scores:
@@ -61,13 +65,20 @@ def target_gaps(result: Assessment) -> list[Figure]:
     """Each gap that has the target, among the groups that the verdict covers."""
     settings, found = result.settings, []
     for name, attribute in result.evaluation.attributes.items():
-        gaps, small = attribute.covered, ", without its small groups" * bool(attribute.without_small)
+        gaps, small = (
+            attribute.covered,
+            ", without its small groups" * bool(attribute.without_small),
+        )
         for metric in settings.metrics:
             title = f"Gap by {name}" + f" in {METRIC_NAMES[metric]}" * (len(settings.metrics) > 1)
             aside = f"95% interval {span(gaps.intervals[metric])}{small}"
             found.append(Figure(title, figure(gaps.gaps[metric], settings.max_gap), aside))
         if settings.min_ratio:
-            found.append(Figure(f"Ratio by {name}", figure(gaps.disparate_impact), f"lowest over highest{small}"))
+            found.append(
+                Figure(
+                    f"Ratio by {name}", figure(gaps.disparate_impact), f"lowest over highest{small}"
+                )
+            )
     return found
 
 
@@ -80,8 +91,8 @@ def holds_small_counts(result: Assessment) -> bool:
         for rate in (each.true_positive_rate, each.false_positive_rate)
     ]
     for client in result.clients:
-        counts += [client.rows or 0, client.positive_labels or 0]
-        counts.append((client.rows or 0) - (client.positive_labels or 0))
+        counts += [client.rows, client.positive_labels or 0]
+        counts.append((client.rows) - (client.positive_labels or 0))
         counts += [rows for groups in client.groups.values() for rows in groups.values()]
     return any(map(few, counts))
 
@@ -94,7 +105,9 @@ def selection(result: Assessment, name: str, *, counts: bool = True) -> Table:
             each.group + " (small)" * (each.group in outside),
             f"{each.positive_rate.rows:,}" if counts else _NONE,
             _rate(each.positive_rate, counts),
-            _NONE if each.impact_ratio is None else f"{each.impact_ratio:.3f}{_within(each.impact_interval)}",
+            _NONE
+            if each.impact_ratio is None
+            else f"{each.impact_ratio:.3f}{_within(each.impact_interval)}",
         ]
         for each in attribute.groups
     ]
@@ -106,7 +119,7 @@ def selection(result: Assessment, name: str, *, counts: bool = True) -> Table:
 def errors(name: str, attribute: AttributeRates, *, counts: bool = True) -> Table:
     """How often each group's answers are right, and how good its scores are."""
     scores = [each.scores for each in attribute.groups]
-    calibration = [each and each.calibration_error for each in scores]
+    calibration = [each.calibration_error if each else None for each in scores]
     columns = {
         name: [each.group for each in attribute.groups],
         "True positive": [_rate(each.true_positive_rate, counts) for each in attribute.groups],
@@ -116,7 +129,9 @@ def errors(name: str, attribute: AttributeRates, *, counts: bool = True) -> Tabl
     if any(scores):
         columns["AUC "] = [figure(each.auc) if each else _NONE for each in scores]
     if any(each is not None for each in calibration):
-        columns["Calibration error"] = [_NONE if each is None else figure(each) for each in calibration]
+        columns["Calibration error"] = [
+            _NONE if each is None else figure(each) for each in calibration
+        ]
     return Table([each.strip() for each in columns], list(zip(*columns.values(), strict=True)))
 
 
@@ -142,7 +157,9 @@ def gaps(result: Assessment, name: str) -> Table:
         for metric in metrics
     ]
     rows.append(["Disparate impact", *(figure(each.disparate_impact) for each in columns.values())])
-    marked = [at for at, each in enumerate(metrics) if each in settings.metrics and settings.max_gap < 1]
+    marked = [
+        at for at, each in enumerate(metrics) if each in settings.metrics and settings.max_gap < 1
+    ]
     return Table([f"By {name}", *columns], rows, marked + [len(metrics)] * bool(settings.min_ratio))
 
 
@@ -158,7 +175,7 @@ def thresholds(result: Assessment, most: int | None = None) -> Table:
         best = wording.best_threshold(result)
         shown = [row for row in shown if row.threshold in {*nearest, in_use} or row is best]
     labelled, judged = bool(result.evaluation.accuracy.rows), isinstance(result, Audit)
-    target = result.settings.max_gap
+    target, doubted = result.settings.max_gap, any((row.bound or 0) > (row.gap or 0) + 1e-9 for row in shown)
 
     def cells(row: Threshold) -> list[str]:
         return [
@@ -167,12 +184,13 @@ def thresholds(result: Assessment, most: int | None = None) -> Table:
             *map(percent, (row.accuracy, row.recall, row.precision) * labelled),
             figure(row.gap, target),
             figure(row.ratio),
-            *([at_most(row.bound or 0), row.verdict or ""] * judged),
+            *[at_most(row.bound or 0)] * doubted,
+            *[row.verdict or ""] * (judged and wording.has_target(result)),
         ]
 
     headings = ["Threshold", "Yes", *["Accuracy", "Recall", "Precision"] * labelled, "Gap", "Ratio"]
     return Table(
-        headings + ["Worst case", "Verdict"] * judged,
+        headings + ["Worst case"] * doubted + ["Verdict"] * (judged and wording.has_target(result)),
         list(map(cells, shown)),
         [at for at, row in enumerate(shown) if row.threshold == in_use],
     )
@@ -185,24 +203,31 @@ def clients(result: Assessment, most: int | None = None) -> Table:
     rows = [
         [
             each.name,
-            _NONE if each.rows is None else f"{each.rows:,}",
+            f"{each.rows:,}" if each.rows else _NONE,
             *[_NONE if each.accuracy is None else percent(each.accuracy)] * labelled,
             _NONE if each.gap is None else figure(each.gap) + _within(each.gap_interval),
         ]
         for each in ranked
     ]
-    return Table([wording.party(result).capitalize(), "Rows", *["Accuracy"] * labelled, "Own gap"], rows)
+    return Table(
+        [wording.party(result).capitalize(), "Rows", *["Accuracy"] * labelled, "Own gap"], rows
+    )
 
 
 def comparison(audit: Audit, other: Comparison) -> Table:
     """Two models on the same rows."""
     target, pair = audit.settings.max_gap, (audit, other)
-    first, second = ({name: value for name, value, _ in performance(each.evaluation)} for each in pair)
+    first, second = (
+        {name: value for name, value, _ in performance(each.evaluation)} for each in pair
+    )
     rows = [
         ["Verdict", *(each.verdict if wording.has_target(audit) else "no target" for each in pair)],
         ["Largest gap", *(figure(each.estimate, target) for each in pair)],
         ["Worst case", *(at_most(each.bound) for each in pair)],
-        ["For new people", *(at_most(1 if each.new_bound is None else each.new_bound) for each in pair)],
+        [
+            "For new people",
+            *(at_most(1 if each.new_bound is None else each.new_bound) for each in pair),
+        ],
         ["Get a yes", *(_rate(each.evaluation.positive_rate) for each in pair)],
         *([name, first.get(name, _NONE), second.get(name, _NONE)] for name in first | second),
     ]
@@ -243,9 +268,9 @@ def drift(shifts: Sequence[Shift]) -> Table:
 def _rate(rate: Rate | None, interval: bool = True) -> str:
     if rate is None or rate.interval is None:
         return "undefined"
-    low, high = (f"{100 * end:.1f}" for end in rate.interval)
+    low, high = (f"{100 * end:.0f}" if rate.interval[1] - rate.interval[0] > 0.05 else f"{100 * end:.1f}" for end in rate.interval)
     return percent(rate.value) + f" ({low} to {high})" * interval
 
 
 def _within(interval: tuple[float, float] | None) -> str:
-    return f" ({span(interval)})" if interval else ""
+    return f" ({span(interval)})" if interval and interval[0] < interval[1] else ""

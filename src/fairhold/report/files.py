@@ -33,7 +33,7 @@ def read_about(about: About | str | Path | None) -> About | None:
 
 
 def check_outputs(out: Paths, inputs: Iterable[Path], endings: Sequence[str] = ENDINGS) -> None:
-    """Refuse a name that says no format, or that is one of the `inputs`, before any work is done."""
+    """Refuse a name that says no format, or that is one of the `inputs`."""
     kept = [path.resolve() for path in inputs]
     for path in _paths(out):
         if path.suffix.lower() not in endings:

@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from fairhold.settings import Settings
     from fairhold.trained import TrainedModel
 
-_STEPS = np.linspace(-2, 2, 81)
-"""Where a quantity is tried, in deviations from its centre."""
 _MOST_VALUES = 12
 
 
@@ -46,7 +44,9 @@ def inputs(trained: TrainedModel) -> list[Input]:
     def effects(values: Floats, column: int, dense: bool) -> Floats:
         rows = len(values) + 1
         features = Features(
-            np.zeros((rows, schema.dense_width), np.float32), np.tile(typical, (rows, 1)), schema.width
+            np.zeros((rows, schema.dense_width), np.float32),
+            np.tile(typical, (rows, 1)),
+            schema.width,
         )
         (features.dense if dense else features.codes)[1:, column] = values
         logits = trained.model.logits(trained.parameters, features).astype(float)
@@ -54,8 +54,9 @@ def inputs(trained: TrainedModel) -> list[Input]:
 
     found, indicators = [], iter(range(len(schema.quantities), schema.dense_width))
     for column, quantity in enumerate(schema.quantities):
-        missing = effects(np.ones(1), next(indicators), True) if quantity.indicator else []
-        found.append(_quantity(quantity, _STEPS, effects(_STEPS, column, True), list(missing)))
+        missing = effects(np.ones(1), next(indicators), True).tolist() if quantity.indicator else []
+        steps = _steps(quantity)
+        found.append(_quantity(quantity, steps, effects(steps, column, True), missing))
     for column, category in enumerate(schema.categories):
         slots = np.arange(starts[column], starts[column + 1], dtype=float)
         shares = schema.frequencies[starts[column] : starts[column + 1]]
@@ -65,7 +66,9 @@ def inputs(trained: TrainedModel) -> list[Input]:
 
 def unused(trained: TrainedModel, settings: Settings | None) -> dict[str, list[str]]:
     """The columns that were kept out of the model on purpose, by the reason."""
-    reasons = {"Used only to measure fairness": [parse_spec(each)[0] for each in trained.schema.sensitive]}
+    reasons = {
+        "Used only to measure fairness": [parse_spec(each)[0] for each in trained.schema.sensitive]
+    }
     if settings:
         reasons["Dropped"] = list(settings.drop)
         roles = (settings.client_column, settings.weight)
@@ -73,18 +76,40 @@ def unused(trained: TrainedModel, settings: Settings | None) -> dict[str, list[s
     return {reason: list(dict.fromkeys(names)) for reason, names in reasons.items() if names}
 
 
+def _steps(quantity: Quantity) -> Floats:
+    """Where a quantity is tried, in deviations from its centre: over four of them.
+
+    One whose mean is plainly positive starts no lower than 0, as most have no negative values.
+    """
+    zero = -quantity.centre / quantity.scale
+    return np.linspace(0, 4, 81) + (max(zero, -2) if zero < -0.05 else -2)
+
+
 def _quantity(quantity: Quantity, steps: Floats, effects: Floats, missing: list[float]) -> Input:
     def name(step: float) -> str:
         value = quantity.centre + quantity.scale * step
+        value *= abs(value) > 1e-9 * quantity.scale
         if quantity.date:
             day = date(1970, 1, 1).toordinal() + value
             return date.fromordinal(int(np.clip(day, 1, date.max.toordinal()))).isoformat()
-        return f"{value:,.0f}" if quantity.scale >= 10 else f"{value:.3g}" if abs(value) < 100 else f"{value:.6g}"
+        return (
+            f"{value:,.0f}"
+            if quantity.scale >= 10
+            else f"{value:.3g}"
+            if abs(value) < 100
+            else f"{value:.6g}"
+        )
 
     shown = np.linspace(0, len(steps) - 1, 5).round().astype(int)
-    weights = {name(steps[at]): float(effects[at]) for at in shown}
-    weights |= {"missing": float(each) for each in missing}
-    return Input(quantity.name, effects.tolist(), [*weights.items()], 0, _deviation(effects, np.exp(-(steps**2) / 2)))
+    weights = dict(zip(map(name, steps[shown].tolist()), effects[shown].tolist(), strict=True))
+    weights |= dict(zip(["missing"], missing, strict=False))
+    return Input(
+        quantity.name,
+        effects.tolist(),
+        [*weights.items()],
+        0,
+        _deviation(effects, np.exp(-(steps**2) / 2)),
+    )
 
 
 def _category(category: Category, effects: Floats, shares: Floats) -> Input:

@@ -7,7 +7,7 @@ from itertools import count, groupby
 from fairhold.metrics.bound import RISK, SAMPLING_RISK
 from fairhold.result import Assessment, Audit, ClientRecord, Interval, Result, Threshold
 from fairhold.settings import Metric
-from fairhold.tables.spelling import count, groupbyed as counted
+from fairhold.tables.spelling import counted as counted
 
 METRIC_NAMES: dict[Metric, str] = {
     "spd": "statistical parity",
@@ -122,6 +122,11 @@ def worst_case(result: Assessment) -> float:
     return max(result.bound, result.estimate or 0) if same_rows else result.bound
 
 
+def has_worse_case(result: Assessment) -> bool:
+    """Whether the bound says more than the estimate."""
+    return result.estimate is None or abs(worst_case(result) - result.estimate) > 1e-9
+
+
 def verdict(result: Assessment) -> str:
     """The estimate, the bounds and the target. The estimate is never given alone."""
     settings, rows = result.settings, own_rows(result)
@@ -135,9 +140,11 @@ def verdict(result: Assessment) -> str:
     else:
         text = f"On the {rows} the largest gap is {estimate}, and"
     if result.tolerate:
-        liars = f"{len(result.clients)} {party(result)}s {'lies' if result.tolerate == 1 else 'lie'}"
+        liars = (
+            f"{len(result.clients)} {party(result)}s {'lies' if result.tolerate == 1 else 'lie'}"
+        )
         text += f" could be up to {at_most(worst)} if {result.tolerate} of the {liars}."
-    elif text.endswith(", and") and result.estimate is not None and worst < result.estimate + 1e-9:
+    elif text.endswith(", and") and not has_worse_case(result):
         text = f"{text.removesuffix(', and')}."
     else:
         text += f" could be up to {at_most(worst)}."
@@ -204,27 +211,27 @@ def simulated_attack(result: Result) -> str | None:
 
 def costs(result: Assessment) -> list[str]:
     """What the target and distrust cost in accuracy, or what meeting the target would."""
+    unproven = result.verdict == "unverified" and not holds_on_own_rows(result)
+    remedy = [f"To prove more, {anchors(result)}."] * bool(unproven and result.tolerate)
     if isinstance(result, Audit):
-        return _cost_of_thresholds(result)
+        return _cost_of_thresholds(result) + remedy
     assert isinstance(result, Result)
-    if (accuracy := result.accuracy) is None:
-        return []
-    fair, free = result.trusting_accuracy, result.unconstrained_accuracy
+    accuracy, fair, free = result.accuracy, result.trusting_accuracy, result.unconstrained_accuracy
     sentences = []
-    if free is not None:
+    if accuracy is not None and free is not None:
         what = "Fairness" if fair is not None or not _distrusts(result) else "The guarantee"
         sentences.append(
             f"{what} cost {_points(free - (accuracy if fair is None else fair))}: "
             f"with no target, the same training reaches {percent(free)}."
         )
-    if fair is not None:
+    if accuracy is not None and fair is not None:
         sentences.append(
             f"Distrust cost {_points(fair - accuracy)}: "
             f"believing every client's counts, it reaches {percent(fair)}."
         )
         if fair - accuracy >= _LEAST_COST:
-            sentences.append(f"To lower that, {anchors(result)}.")
-    return sentences
+            remedy = [f"To lower that{' and prove more' * unproven}, {anchors(result)}."]
+    return sentences + remedy
 
 
 _LEAST_COST = 0.0005
@@ -254,7 +261,11 @@ def best_threshold(result: Assessment) -> Threshold | None:
     rate = result.evaluation.positive_rate
     now = (rate and rate.value) or 0.0
     return max(
-        (row for row in result.thresholds if row.verdict == "certified" and 0 < row.positive_rate < 1),
+        (
+            row
+            for row in result.thresholds
+            if row.verdict == "certified" and 0 < row.positive_rate < 1
+        ),
         key=lambda row: (row.accuracy or 0, -abs(row.positive_rate - now)),
         default=None,
     )
@@ -275,16 +286,18 @@ def _cost_of_thresholds(audit: Audit) -> list[str]:
         return []
     accuracy = audit.evaluation.accuracy.value
     if audit.verdict == "certified":
-        top = max(audit.thresholds, key=lambda row: row.accuracy or 0)
-        if accuracy is None or top.accuracy is None:
+        if accuracy is None:
             return []
-        return [f"Beside the most accurate threshold, this one costs {_points(top.accuracy - accuracy)}."]
+        price = _points(max(row.accuracy or 0 for row in audit.thresholds) - accuracy)
+        return [f"Beside the most accurate threshold, this one costs {price}."]
     if (best := best_threshold(audit)) is None:
         return ["No threshold that tells people apart would be certified."]
-    text = f"A threshold of {best.threshold:g} would be certified. It says yes to {percent(best.positive_rate)}"
+    text = f"A threshold of {best.threshold:g} would be certified. "
+    text += f"It says yes to {percent(best.positive_rate)}"
     if accuracy is None or best.accuracy is None:
         return [f"{text}."]
-    return [f"{text}, has a recall of {percent(best.recall)}, and costs {_points(accuracy - best.accuracy)}."]
+    price = _points(accuracy - best.accuracy)
+    return [f"{text}, has a recall of {percent(best.recall)}, and costs {price}."]
 
 
 def exclusions(result: Result) -> str:

@@ -6,7 +6,8 @@ import msgspec
 
 from fairhold.data.cohort import Cohort
 from fairhold.deploy.protocol import Delivery
-from fairhold.metrics.evaluation import evaluate
+from fairhold.metrics.counts import Counts
+from fairhold.metrics.evaluation import Reading, evaluate
 from fairhold.models import MODELS
 from fairhold.objectives.binary import decide
 from fairhold.settings import Settings
@@ -21,5 +22,5 @@ def keep(delivery: Delivery, settings: Settings, held_out: Cohort, folder: Path)
     trained = TrainedModel.load(folder, module=module)
     logits = trained.model.logits(trained.parameters, held_out.features)
     counts = held_out.counts[0].astype(float), held_out.cell_sums(decide(logits))[0]
-    evaluation = evaluate(*counts, trained.schema.strata)
+    evaluation = evaluate(Counts.of(*counts), Reading(trained.schema.strata))
     write_atomically(folder / "held-out.json", msgspec.json.format(msgspec.json.encode(evaluation)))
