@@ -12,7 +12,7 @@ Interval = tuple[float, float]
 
 TARGET_SETTINGS = ("metric", "max_gap", "min_ratio", "favourable", "min_group")
 AUDIT_SETTINGS = (
-    *("data", "label", "positive", "sensitive", "intersections", "weight", "encoding"),
+    *("data", "label", "positive", "sensitive", "intersections", "weight", "missing", "encoding"),
     *("client_column", "tolerate", "trust", *TARGET_SETTINGS),
 )
 """The settings that an audit takes."""

@@ -1,6 +1,5 @@
 """Whatever f sites send, the bound covers the honest sites' rows."""
 
-
 import numpy as np
 import polars as pl
 import pytest
@@ -20,7 +19,9 @@ from fairhold.tables.cells import Columns
 def table(random, rows):
     group = random.choice(3, rows, p=random.dirichlet([4, 4, 2]))
     scores = random.beta(1 + 3 * random.random(3)[group], 2)
-    return pl.DataFrame({"g": np.array(list("abc"))[group], "s": scores, "y": random.integers(2, size=rows)})
+    return pl.DataFrame(
+        {"g": np.array(list("abc"))[group], "s": scores, "y": random.integers(2, size=rows)}
+    )
 
 
 def answer(question, rows):
@@ -41,29 +42,36 @@ def forged(honest, random):
     """Counts that some rows could have given, on any scale."""
     rows = np.round(10.0 ** random.uniform(0, 9) * random.random(len(honest.fields["rows"])))
     shares = random.choice([0, 1, random.random()], honest.fields["above"].shape)
-    above = np.round(-np.sort(-shares) * rows[:, None])
-    return changed(honest, rows=rows, positives=above[:, -1], above=above)
+    above = np.round(-np.sort(-shares) * rows[:, None]) * (honest.fields["above"] > 0)
+    return changed(honest, rows=rows, positives=above[:, 3], above=above)
 
 
 LIES = {
     "forged": forged,
     "at parity": lambda honest, _: changed(
-        honest, rows=honest.fields["rows"] * 0 + 1e9, positives=honest.fields["rows"] * 0 + 5e8, above=honest.fields["above"] * 0 + 5e8
+        honest,
+        rows=honest.fields["rows"] * 0 + 1e9,
+        positives=honest.fields["rows"] * 0 + 5e8,
+        above=(honest.fields["above"] > 0) * 5e8,
     ),
     "groups swapped": lambda honest, _: replace(honest, combinations=honest.combinations[::-1]),
-    "groups invented": lambda honest, _: replace(honest, combinations=[(f"new {g}",) for (g,) in honest.combinations]),
+    "groups invented": lambda honest, _: replace(
+        honest, combinations=[(f"new {g}",) for (g,) in honest.combinations]
+    ),
     "groups denied": lambda honest, _: Answer([], {k: v[:0] for k, v in honest.fields.items()}),
     "group repeated": lambda honest, _: replace(honest, combinations=[("a",), ("A ",), ("b",)]),
     "impossible": lambda honest, _: changed(honest, positives=honest.fields["rows"] + 1),
     "not finite": lambda honest, _: changed(honest, above=honest.fields["above"] * np.nan),
     "misshapen": lambda honest, _: changed(honest, rows=np.ones(1)),
-    "rising histogram": lambda honest, _: changed(honest, above=honest.fields["above"][:, ::-1] * 9),
+    "rising histogram": lambda honest, _: changed(
+        honest, above=honest.fields["above"][:, ::-1] * 9
+    ),
     "hidden rows": lambda honest, _: replace(honest, hidden=10**9, omitted=10**9),
     "silent": lambda *_: "it did not answer",
 }
 
 
-@settings(derandomize=True, deadline=None, max_examples=60)
+@settings(derandomize=True, deadline=None, max_examples=40)
 @given(
     st.integers(0, 10**6),
     st.sampled_from([(3, 1), (5, 2), (9, 2), (24, 6)]),

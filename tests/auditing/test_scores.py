@@ -47,11 +47,19 @@ def test_every_figure_is_that_of_the_pooled_rows(weight):
     ]:
         assert rate.value == pytest.approx(theirs(Y, yes, sample_weight=weights))
     for name, attribute in ours.attributes.items():
-        groups = ROWS.select(pl.concat_str(name.split(" & "), separator=" & ")).to_series().to_numpy()
+        groups = (
+            ROWS.select(pl.concat_str(name.split(" & "), separator=" & ")).to_series().to_numpy()
+        )
         given = {"sensitive_features": groups, "sample_weight": weights}
-        assert audit.gaps[name] == pytest.approx(fairlearn.demographic_parity_difference(Y, yes, **given))
-        assert attribute.gaps["equalized-odds"] == pytest.approx(fairlearn.equalized_odds_difference(Y, yes, **given))
-        assert attribute.disparate_impact == pytest.approx(fairlearn.demographic_parity_ratio(Y, yes, **given))
+        assert audit.gaps[name] == pytest.approx(
+            fairlearn.demographic_parity_difference(Y, yes, **given)
+        )
+        assert attribute.gaps["equalized-odds"] == pytest.approx(
+            fairlearn.equalized_odds_difference(Y, yes, **given)
+        )
+        assert attribute.disparate_impact == pytest.approx(
+            fairlearn.demographic_parity_ratio(Y, yes, **given)
+        )
         for each in attribute.groups:
             its = groups == each.group
             auc = sklearn.roc_auc_score(Y[its], SCORE[its], sample_weight=weights[its])
@@ -67,7 +75,9 @@ def test_calibration_is_scikit_learns_to_within_half_a_bin():
     expected = np.column_stack([stated, found])
     assert audit.evaluation.scores.calibration == pytest.approx(expected, abs=audit.bin_width / 2)
     error = np.histogram(SCORE, 10, (0, 1))[0] @ np.abs(found - stated) / len(Y)
-    assert audit.evaluation.scores.calibration_error == pytest.approx(error, abs=audit.bin_width / 2)
+    assert audit.evaluation.scores.calibration_error == pytest.approx(
+        error, abs=audit.bin_width / 2
+    )
 
 
 def test_each_thresholds_row_is_the_audit_at_that_threshold():
@@ -82,13 +92,19 @@ def test_each_thresholds_row_is_the_audit_at_that_threshold():
 
 
 def test_one_table_with_a_client_column_is_its_sites():
-    apart, together = audit_scores(SITES, **USUAL), audit_scores(ROWS, **USUAL, client_column="site")
+    apart, together = (
+        audit_scores(SITES, **USUAL),
+        audit_scores(ROWS, **USUAL, client_column="site"),
+    )
     assert (apart.evaluation, apart.bound) == (together.evaluation, together.bound)
     for site in together.clients:
         rows = SITES[site.name]
         yes = rows["score"] >= 0.5
         assert site.accuracy == pytest.approx((yes == rows["y"]).mean(), abs=1e-3)
-        gaps = (fairlearn.demographic_parity_difference(yes, yes, sensitive_features=rows[each]) for each in USUAL["sensitive"])
+        gaps = (
+            fairlearn.demographic_parity_difference(yes, yes, sensitive_features=rows[each])
+            for each in USUAL["sensitive"]
+        )
         assert site.gap == pytest.approx(max(gaps), abs=1e-3)
 
 
@@ -116,7 +132,10 @@ def test_rows_without_a_label_cannot_hide_a_gap():
     [
         (pl.col("score") >= 0.5, {}),
         (pl.when(pl.col("score") >= 0.5).then(pl.lit("Yes")).otherwise(pl.lit("no")), {}),
-        (pl.when(pl.col("score") >= 0.5).then(pl.lit("lend")).otherwise(pl.lit("refuse")), {"positive": "lend"}),
+        (
+            pl.when(pl.col("score") >= 0.5).then(pl.lit("lend")).otherwise(pl.lit("refuse")),
+            {"positive": "lend"},
+        ),
         (300 + 550 * pl.col("score"), {"threshold": 575}),
     ],
 )
@@ -129,7 +148,11 @@ def test_decisions_and_other_scales_give_the_same_gaps(column, options):
 def test_a_second_model_has_the_figures_of_its_own_audit():
     other = audit_scores(SITES, **USUAL, compare="rival").comparison
     alone = audit_scores(SITES, **USUAL | {"score": "rival"})
-    assert (other.evaluation, other.bound, other.verdict) == (alone.evaluation, alone.bound, alone.verdict)
+    assert (other.evaluation, other.bound, other.verdict) == (
+        alone.evaluation,
+        alone.bound,
+        alone.verdict,
+    )
     first, second = SCORE >= 0.5, ROWS["rival"].to_numpy() >= 0.5
     assert other.changed.value == pytest.approx(np.mean(first != second))
     assert other.accuracy_gain == pytest.approx(np.mean(second == Y) - np.mean(first == Y))

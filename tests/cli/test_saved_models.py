@@ -93,7 +93,7 @@ def test_an_audit_equals_fairlearn_with_groups_that_training_never_saw(
         "equalized-odds": metrics.equalized_odds_difference,
     }.items():
         assert gaps[metric] == pytest.approx(theirs(truth, predicted, sensitive_features=groups))
-    assert audit["notes"] == ["Left out 7 rows with no 'ill'."]
+    assert audit["notes"][-1] == "Left out 7 rows with no 'ill'."
 
 
 def test_export_writes_a_file_that_onnx_runtime_loads(fairhold, trained, tmp_path):
@@ -140,5 +140,5 @@ def test_an_audit_says_what_its_figures_leave_out_or_merge(fairhold, table, role
     ill = pl.when(pl.int_range(pl.len()) < 9).then(pl.lit("pending")).otherwise("ill")
     patients(groups=("F", "X")).with_columns(ill=ill).write_csv(tmp_path / "new.csv")
     printed = fairhold("audit", tmp_path, tmp_path / "new.csv").stdout
-    assert "no labelled rows of 'M'" in printed
+    assert "no audited rows to report on: 'M'" in printed
     assert "'no', 'pending' all count as negative" in printed

@@ -3,9 +3,9 @@ import pytest
 from fairlearn import metrics as fairlearn
 from scipy.stats import binomtest
 
+from fairhold.metrics.counts import Counts
 from fairhold.metrics.evaluation import Reading
 from fairhold.metrics.evaluation import evaluate as evaluate_counts
-from fairhold.metrics.counts import Counts
 from fairhold.metrics.intervals import paired_interval, ratio_interval
 from fairhold.objectives.strata import Attribute, Strata
 

@@ -13,8 +13,7 @@ from fairhold.auditing.question import Answer, Question, Scorer
 from fairhold.auditing.server import conclude
 from fairhold.auditing.site import score as score_rows
 from fairhold.data.datasets import read_data
-from fairhold.data.sites import _hashes as file_hashes
-from fairhold.data.sites import _natural_clients as natural_clients
+from fairhold.data.sites import file_hashes, natural_clients
 from fairhold.errors import InputError
 from fairhold.outputs import RESULT_FILE, RUN_FILES, load_result
 from fairhold.report.files import Paths, check_outputs, read_about, write_documents
@@ -136,7 +135,7 @@ class _Sites:
             origin = paths[-1].name if isinstance(table, str | Path) else name
             if not frame.height:
                 raise InputError(f"There are no rows in {origin}.")
-            read[name] = Columns(frame, origin)
+            read[name] = Columns(frame, origin, settings.missing)
         data = tuple(map(str, named.values())) if len(paths) == len(named) else ()
         return cls(settings, read, paths, data)
 
@@ -187,15 +186,24 @@ def _of_training_rows(found: Audit, trained: Result) -> Audit:
     """Rows that a model was fitted to flatter it, so only its run can speak for new people."""
     note = "The model was trained on these rows, so only its run can speak for new people."
     found = replace(found, notes=[note, *found.notes])
-    same = all(getattr(found.settings, each) == getattr(trained.settings, each) for each in TARGET_SETTINGS)
-    if same and found.gaps.keys() <= trained.gaps.keys() and trained.verdict == "certified" and trained.new_bound is not None:
+    same = all(
+        getattr(found.settings, each) == getattr(trained.settings, each) for each in TARGET_SETTINGS
+    )
+    if (
+        same
+        and found.gaps.keys() <= trained.gaps.keys()
+        and trained.verdict == "certified"
+        and trained.new_bound is not None
+    ):
         return replace(found, new_bound=max(found.new_bound or 0, trained.new_bound))
 
     def lowered(verdict: Any) -> Any:
         return "unverified" if verdict == "certified" else verdict
 
     rows = [replace(row, verdict=lowered(row.verdict), new_bound=None) for row in found.thresholds]
-    return replace(found, verdict=lowered(found.verdict), new_bound=None, new_ratio_bound=None, thresholds=rows)
+    return replace(
+        found, verdict=lowered(found.verdict), new_bound=None, new_ratio_bound=None, thresholds=rows
+    )
 
 
 def _by_name(tables: Tables) -> dict[str, Any]:

@@ -20,6 +20,7 @@ def of_models(
 
     What the options leave open is as the first was trained. `label=None` reads no label.
     """
+    first = next(iter(models.values()))
     schema, *others = (model.schema for model in models.values())
     for other in others:
         if (column_key(other.label), *map(fold, other.classes)) != (
@@ -30,6 +31,7 @@ def of_models(
     usual = {name: getattr(trained.settings, name) for name in TARGET_SETTINGS} if trained else {}
     usual |= {"label": schema.label, "positive": schema.positive, "sensitive": schema.sensitive}
     usual |= {"intersections": schema.intersections}
+    usual["favourable"] = None if first.favourable else schema.classes[0]
     settings = _settings(usual | dict(options))
     scorers = tuple(Scorer(name, saved=True) for name in models)
     return Question(settings, scorers, schema.classes, _favourable(settings, schema.classes))

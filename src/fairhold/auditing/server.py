@@ -30,7 +30,6 @@ from fairhold.settings import MIN_ROWS
 from fairhold.tables.spelling import counted
 from fairhold.trained import TrainedModel
 
-
 UNLABELLED = "unlabelled_"
 
 
@@ -195,6 +194,10 @@ class _Conclusion:
         others, in_use = self._counts(0, UNLABELLED), self.question.scorers[0].decision
         judged: list[Threshold] = []
         for at, row in enumerate(at_thresholds(pooled, reading)):
+            same = at and all((each.above[at] == each.above[at - 1]).all() for each in (counts, others))
+            if same and in_use not in (at, at - 1):
+                judged.append(msgspec.structs.replace(judged[-1], threshold=row.threshold))
+                continue
             parts = (replace(each, positives=each.above[at]) for each in (counts, others))
             targets, claims = self._evidence(*parts)
             widened = [self._widened(each, histogram=at != in_use) for each in claims]
@@ -287,4 +290,5 @@ def _grid(scorer: Scorer, model: TrainedModel | None) -> Grid:
     edges = scorer.thresholds
     if not scorer.states_chances or not len(edges):
         return Grid(edges)
-    return Grid(edges, np.convolve([0, *edges, 1], [0.5, 0.5], "valid"))
+    middles = np.convolve([0, *edges, 1], [0.5, 0.5], "valid").clip(1e-9, 1 - 1e-9)
+    return Grid(edges, model.calibrate(np.log(middles / (1 - middles))) if model else middles)

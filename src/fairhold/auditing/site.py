@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import msgspec
 import numpy as np
 
 from fairhold.arrays import Array, Bools, Floats, Ints, sigmoid
@@ -14,13 +15,20 @@ from fairhold.federation.messages import Clients, Fields, Request, Responder, Se
 from fairhold.federation.release import GRID, Release
 from fairhold.models import build_model
 from fairhold.objectives.binary import decide
-from fairhold.objectives.strata import CLASSES, by_label, stratum_of
+from fairhold.objectives.strata import CLASSES, by_label
+from fairhold.schema.comparison import compare_features, compare_groups, undeclared_codes
 from fairhold.schema.definition import Schema
-from fairhold.schema.encoding import encode_features
+from fairhold.schema.encoding import (
+    checked_features,
+    checked_labels,
+    covering,
+    encode_features,
+    strata_of,
+)
 from fairhold.schema.features import Features
 from fairhold.schema.groups import read_membership
 from fairhold.schema.labels import merged_negatives, read_labels
-from fairhold.settings import MIN_ROWS
+from fairhold.settings import MIN_ROWS, Settings
 from fairhold.tables.cells import Cells, Columns
 from fairhold.tables.selection import NO, YES
 from fairhold.tables.spelling import counted
@@ -110,7 +118,9 @@ class Scored:
             # A histogram leaves on the grid of logits, so the k-th bin of scores goes to its k-th.
             edges = scorer.thresholds
             logits = _MIDDLES[edges.searchsorted(each.scores, side="right")]
-            fields[field] = release.survival(clients, rows, request, field, logits)[..., : len(edges)]
+            fields[field] = release.survival(clients, rows, request, field, logits)[
+                ..., : len(edges)
+            ]
         if self._monitors:
             fields |= release.means(
                 clients, request, ("features",), np.ones((1, len(cohort.features)))
@@ -130,29 +140,29 @@ def score(
 
     `client` is each row's index in `names`, if there are several.
     """
-    settings, notes, rows = question.settings, list[str](), columns.frame.height
-    membership = read_membership(columns, settings.sensitive)
-    labels: Ints = np.zeros(rows, np.int8)
-    if settings.label:
-        labels = read_labels(columns[settings.label], settings.positive)
-        notes += merged_negatives(columns[settings.label], settings.positive)
-    schema = Schema(
-        label=settings.label or "",
-        sensitive=settings.sensitive,
-        combinations=tuple(membership.combinations),
-        quantities=models[0].schema.quantities if models else (),
-        categories=models[0].schema.categories if models else (),
-    )
+    settings, rows = question.settings, columns.frame.height
+    schema = _schema(settings, models)
     if models:
-        encoded = [encode_features(columns.frame, model.schema) for model in models]
-        logits = (
-            each.model.logits(each.parameters, x) for each, x in zip(models, encoded, strict=True)
-        )
-        decided = [Decided(decide(each), sigmoid(each.astype(float))) for each in logits]
+        columns = schema.read(columns.frame, columns.origin)
+        encoded = [checked_features(columns, schema)]
+        encoded += [encode_features(columns.frame, each.schema) for each in models[1:]]
+        decided = list(map(_predict, models, encoded))
         features = encoded[0]
     else:
         decided = [_read(columns[each.name], each, settings.positive) for each in question.scorers]
         features = Features(np.empty((rows, 0), np.float32), np.empty((rows, 0), np.int32), 0)
+    notes = compare_features(columns, schema) + compare_groups(columns, schema)
+    notes += undeclared_codes(columns, settings.label or "", settings.positive, settings.sensitive)
+    labels: Ints = np.zeros(rows, np.int8)
+    if settings.label:
+        labels = checked_labels(columns[settings.label], schema)
+        notes += merged_negatives(columns[settings.label], settings.positive)
+    membership = read_membership(columns, settings.sensitive)
+    schema = (
+        covering(columns.frame, schema)
+        if schema.combinations
+        else msgspec.structs.replace(schema, combinations=tuple(membership.combinations))
+    )
     scored = ~np.any([np.isnan(each.scores) for each in decided], axis=0)
     if not scored.any():
         raise InputError(f"No row of {columns.origin} has a score, so there is nothing to audit.")
@@ -160,7 +170,7 @@ def score(
         notes.append(f"Left out {counted(int((~scored).sum()))} with no score.")
     weights = read_weights(columns[settings.weight]) if settings.weight else None
     strata = len(schema.strata)
-    cell = stratum_of(membership.of_row, np.maximum(labels, 0))
+    cell = strata_of(membership, np.maximum(labels, 0), schema, columns.origin)
     cell = cell if client is None else cell + strata * client.astype(np.int64)
 
     def gather(chosen: Bools) -> tuple[Cohort, list[Decided]]:
@@ -183,6 +193,24 @@ def score(
         settings, schema.strata, linear, schema.width, schema.dense_width, schema.frequencies
     )
     return Scored(question, schema, Clients(setup, known, unknown), of_known, of_unknown, notes)
+
+
+def _schema(settings: Settings, models: Sequence[TrainedModel]) -> Schema:
+    """The first model's schema, or one with no features, with the audit's label and groups."""
+    label, positive, sensitive = settings.label or "", settings.positive, settings.sensitive
+    if not models:
+        return Schema(label=label, positive=positive, sensitive=sensitive, combinations=())
+    schema = models[0].schema
+    if label and (label, positive) != (schema.label, schema.positive):
+        # Another column, or other codes, need not be spelt as the model's classes are.
+        schema = msgspec.structs.replace(schema, label=label, positive=positive, classes=("0", "1"))
+    known = schema.combinations if sensitive == schema.sensitive else ()
+    return msgspec.structs.replace(schema, sensitive=sensitive, combinations=known)
+
+
+def _predict(trained: TrainedModel, features: Features) -> Decided:
+    logits = trained.model.logits(trained.parameters, features).astype(float)
+    return Decided(decide(logits), sigmoid(logits))
 
 
 def _read(cells: Cells, scorer: Scorer, positive: str | None) -> Decided:

@@ -58,6 +58,7 @@ _FLAGS = (
     click.option("--tolerate", type=int, help="How many sites may lie. By default a fifth."),
     _repeatable("--trust", "SITE", "A site that is known to be honest."),
     click.option("--weight", metavar="COL", help="Each row's weight."),
+    _repeatable("--missing", "[COL=]VALUE", "A code for a missing value."),
     click.option(
         "--out",
         multiple=True,

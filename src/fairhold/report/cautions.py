@@ -21,7 +21,7 @@ _TRAITS = frozenset(
 
 def cautions(result: Assessment, inputs: Iterable[str] = ()) -> dict[str, list[str]]:
     """The sentences that stand beside the verdict, by heading, for a model with these inputs."""
-    care = (_other_rows, _other_metrics, _own_gaps, _usefulness, _drift)
+    care = (_scarce, _other_rows, _other_metrics, _own_gaps, _usefulness, _drift)
     parts = {
         "It rests on": [*_conditions(result)],
         "It leaves out": [*_coverage(result)],
@@ -86,7 +86,7 @@ def _covered_gaps(evaluation: Evaluation, result: Assessment) -> dict[str, float
 
 def _coverage(result: Assessment) -> Iterator[str]:
     judged = result.training if isinstance(result, Result) else result.evaluation
-    rows, who = wording.own_rows(result), party(result)
+    rows = wording.own_rows(result)
     said = list(_gaps_in_coverage(result, judged))
     if result.absent:
         said.append(f"The rows of {listed(result.absent)}, from which no usable counts came.")
@@ -99,11 +99,6 @@ def _coverage(result: Assessment) -> Iterator[str]:
                 f"{text}, from every figure but the verdict, which takes the worse of parity "
                 f"without them and with them ({figure(left.parity_gap)})."
             )
-    for name, groups in result.scarce_groups.items():
-        said.append(
-            f"At most {counted(result.tolerate, who)} reported on {quoted(groups)} in {name}, and "
-            "that many may lie. If that is another spelling of a group, make them alike."
-        )
     yield from said
     if not said:
         yield f"Nobody in the {rows}: every group by {listed(result.gaps)} is covered."
@@ -117,21 +112,28 @@ def _gaps_in_coverage(result: Assessment, judged: Evaluation) -> Iterator[str]:
             among = f"{attribute.unknown:,} of the {judged.rows:,} {rows}"
             yield f"Rows with no value for {name}: {among}."
         outside = result.small_groups.get(name, [])
-        if small := [each for each in attribute.groups if each.group in outside]:
+        if small := [each for each in attribute.groups if each.group in outside and each.positive_rate.rows]:
             yield (
                 f"Groups by {name} with fewer than {result.settings.min_group} rows to compare: "
                 f"{listed(map(_with_rate, small), 5)}."
             )
-        empty = (each.group for each in attribute.groups if not each.positive_rate.rows)
-        if unseen := [group for group in empty if group not in outside]:
-            yield f"There are no {rows} of {quoted(unseen)} in {name}, so nothing is known of them."
+        if unseen := [each.group for each in attribute.groups if not each.positive_rate.rows]:
+            yield f"Groups by {name} with no {rows} to report on: {quoted(unseen)}."
 
 
 def _with_rate(group: GroupRates) -> str:
     rate = group.positive_rate
-    if not rate.rows or few(rate.rows):
+    if few(rate.rows):
         return f"{group.group!r} (too few rows to give a rate)"
     return f"{group.group!r} ({percent(rate.value)} of {rate.rows:,} get a yes)"
+
+
+def _scarce(result: Assessment) -> Iterator[str]:
+    for name, groups in result.scarce_groups.items():
+        yield (
+            f"At most {counted(result.tolerate, party(result))} reported on {quoted(groups)} in "
+            f"{name}, and that many may lie. If that is another spelling of a group, make them alike."
+        )
 
 
 def _other_rows(result: Assessment) -> Iterator[str]:

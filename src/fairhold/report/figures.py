@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fairhold.metrics.disclosure import few
 from fairhold.report import wording
-from fairhold.report.wording import METRIC_NAMES, at_most, figure, percent, span
+from fairhold.report.wording import METRIC_NAMES, at_most, counted, figure, percent, span
 from fairhold.result import (
     Assessment,
     AttributeRates,
@@ -103,7 +103,7 @@ def selection(result: Assessment, name: str, *, counts: bool = True) -> Table:
     rows = [
         [
             each.group + " (small)" * (each.group in outside),
-            f"{each.positive_rate.rows:,}" if counts else _NONE,
+            _tally(each.positive_rate, result) if counts else _NONE,
             _rate(each.positive_rate, counts),
             _NONE
             if each.impact_ratio is None
@@ -112,8 +112,8 @@ def selection(result: Assessment, name: str, *, counts: bool = True) -> Table:
         for each in attribute.groups
     ]
     if attribute.unknown is not None and counts:
-        rows.append(["Unknown", f"{attribute.unknown:,}", _NONE, _NONE])
-    return Table([name, "Rows", "Get a yes", "Impact ratio"], rows)
+        rows.append(["Unknown", counted(attribute.unknown), _NONE, _NONE])
+    return Table([name, "Rows" if result.settings.weight else "Yeses", "Rate", "Impact ratio"], rows)
 
 
 def errors(name: str, attribute: AttributeRates, *, counts: bool = True) -> Table:
@@ -175,7 +175,10 @@ def thresholds(result: Assessment, most: int | None = None) -> Table:
         best = wording.best_threshold(result)
         shown = [row for row in shown if row.threshold in {*nearest, in_use} or row is best]
     labelled, judged = bool(result.evaluation.accuracy.rows), isinstance(result, Audit)
-    target, doubted = result.settings.max_gap, any((row.bound or 0) > (row.gap or 0) + 1e-9 for row in shown)
+    target, doubted = (
+        result.settings.max_gap,
+        any((row.bound or 0) > (row.gap or 0) + 1e-9 for row in shown),
+    )
 
     def cells(row: Threshold) -> list[str]:
         return [
@@ -265,10 +268,17 @@ def drift(shifts: Sequence[Shift]) -> Table:
     return Table(["", "At training", "Now", ""], rows, marked)
 
 
+def _tally(rate: Rate, result: Assessment) -> str:
+    return f"{rate.rows:,}" if result.settings.weight else f"{rate.count:,} of {rate.rows:,}"
+
+
 def _rate(rate: Rate | None, interval: bool = True) -> str:
     if rate is None or rate.interval is None:
         return "undefined"
-    low, high = (f"{100 * end:.0f}" if rate.interval[1] - rate.interval[0] > 0.05 else f"{100 * end:.1f}" for end in rate.interval)
+    low, high = (
+        f"{100 * end:.0f}" if rate.interval[1] - rate.interval[0] > 0.05 else f"{100 * end:.1f}"
+        for end in rate.interval
+    )
     return percent(rate.value) + f" ({low} to {high})" * interval
 
 
