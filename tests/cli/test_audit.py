@@ -43,7 +43,9 @@ def test_a_table_without_labels_is_audited_for_parity(fairhold, trained, later, 
 
 
 def test_a_shift_in_a_feature_and_its_effect_are_found(fairhold, trained, tmp_path):
-    rows = patients(3000, seed=6).with_columns(marker=pl.col("marker") + 1.5 * (pl.col("sex") == "M"))
+    rows = patients(3000, seed=6).with_columns(
+        marker=pl.col("marker") + 1.5 * (pl.col("sex") == "M")
+    )
     rows.write_csv(tmp_path / "t.csv")
     drift = figures(fairhold, "audit", trained, tmp_path / "t.csv")["drift"]
     shifted = {each["name"]: each["now"] for each in drift if each["notable"]}
@@ -72,7 +74,10 @@ def test_files_are_safe_to_publish_and_the_terminal_is_exact(fairhold, trained, 
     rows.write_csv(tmp_path / "t.csv")
     printed = figures(fairhold, "audit", trained, tmp_path / "t.csv", "--out", tmp_path / "a.json")
     written = json.loads((tmp_path / "a.json").read_text())
-    counts = [each["attributes"]["sex"]["groups"][2]["positive_rate"]["rows"] for each in (printed, written)]
+    counts = [
+        each["attributes"]["sex"]["groups"][2]["positive_rate"]["rows"]
+        for each in (printed, written)
+    ]
     assert counts == [3, 0]
     assert printed["bound"] == written["bound"]
 
@@ -91,4 +96,7 @@ def test_the_users_text_is_in_every_document(fairhold, trained, later, tmp_path)
 
 @pytest.mark.parametrize("name", ["result.json", "report.html"])
 def test_an_audit_never_replaces_a_runs_files(fairhold, trained, later, name):
-    assert "would replace" in fairhold("audit", trained, *later, "--out", trained / name, status=2).stderr
+    assert (
+        "would replace"
+        in fairhold("audit", trained, *later, "--out", trained / name, status=2).stderr
+    )

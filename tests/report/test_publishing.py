@@ -47,7 +47,9 @@ def test_a_small_pooled_stratum_is_in_no_count_and_no_difference(group):
     rows = patients().with_columns(sex=pl.when(ROW >= 3).then("sex").otherwise(pl.lit(group, str)))
     result = train_on(rows, holdout=0).result
     rates = result.training.attributes["sex"]
-    strata = np.array([[g.true_positive_rate.rows, g.false_positive_rate.rows] for g in rates.groups])
+    strata = np.array(
+        [[g.true_positive_rate.rows, g.false_positive_rate.rows] for g in rates.groups]
+    )
     assert not ((strata > 0) & (strata < 5)).any()
     assert strata.sum() == result.training.rows == sum(each.rows for each in result.clients)
     assert strata[:, 0].sum() == result.training.label_rate.count

@@ -5,16 +5,15 @@ import pytest
 from clinics import patients, train_on
 from hypothesis import given
 from hypothesis import strategies as st
-
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
 from fairhold import Settings, load, load_result
 from fairhold.report import render_card, render_report, wording
+from fairhold.report.charts import Axis
 from fairhold.report.inputs import inputs
 from fairhold.report.repeat import command_line
 from fairhold.result import About
-from fairhold.report.charts import Axis
 
 shares = st.floats(0, 1)
 
@@ -121,13 +120,19 @@ def test_every_input_is_named_with_its_weight():
     found = {each.name: each for each in inputs(trained)}
     weights = dict(zip(trained.schema.feature_names, trained.parameters, strict=False))
     assert set(found) == {"height", "marker", "pain"}
-    assert found["marker"].effects[-1] - found["marker"].effects[0] == pytest.approx(4 * weights["marker"], abs=1e-4)
+    assert found["marker"].effects[-1] - found["marker"].effects[0] == pytest.approx(
+        4 * weights["marker"], abs=1e-4
+    )
     pain = dict(found["pain"].weights)
-    assert pain["sharp"] - pain["dull"] == pytest.approx(weights["pain=sharp"] - weights["pain=dull"], abs=1e-4)
+    assert pain["sharp"] - pain["dull"] == pytest.approx(
+        weights["pain=sharp"] - weights["pain=dull"], abs=1e-4
+    )
 
 
 def test_names_stay_text_in_a_model_card():
     run = train_on(patients(groups=("[a](b)", "<i>|*")))
     card = render_card(replace(run.result, about=About(purpose="# One\n\nTwo")), run.model)
     html = MarkdownIt("commonmark").enable("table").render(card)
-    assert {"<td>[a](b)</td>", "<td>&lt;i&gt;|*</td>", "<p># One</p>", "<p>Two</p>"} <= set(html.splitlines())
+    assert {"<td>[a](b)</td>", "<td>&lt;i&gt;|*</td>", "<p># One</p>", "<p>Two</p>"} <= set(
+        html.splitlines()
+    )

@@ -194,7 +194,9 @@ class _Conclusion:
         others, in_use = self._counts(0, UNLABELLED), self.question.scorers[0].decision
         judged: list[Threshold] = []
         for at, row in enumerate(at_thresholds(pooled, reading)):
-            same = at and all((each.above[at] == each.above[at - 1]).all() for each in (counts, others))
+            same = at and all(
+                (each.above[at] == each.above[at - 1]).all() for each in (counts, others)
+            )
             if same and in_use not in (at, at - 1):
                 judged.append(msgspec.structs.replace(judged[-1], threshold=row.threshold))
                 continue
@@ -227,8 +229,8 @@ class _Conclusion:
             for each in (first, second)
         )
         labels, total = self.returns.strata.labels, pooled.weight.sum()
-        gained = np.where(labels, only_second, only_first).sum() / total
-        lost = np.where(labels, only_first, only_second).sum() / total
+        gained = float(np.where(labels, only_second, only_first).sum() / total)
+        lost = float(np.where(labels, only_first, only_second).sum() / total)
         rows = float(effective_rows(total, pooled.squares.sum()))
         labelled = self.question.settings.label is not None
         return Comparison(
@@ -239,7 +241,7 @@ class _Conclusion:
             new_bound=standing.new.gap,
             evaluation=evaluate(pooled, self._reading(1)),
             changed=share(only_first + only_second, np.ones(len(labels)), pooled),
-            accuracy_gain=float(gained - lost) if labelled else None,
+            accuracy_gain=gained - lost if labelled else None,
             gain_interval=paired_interval(gained * rows, lost * rows, rows) if labelled else None,
         )
 

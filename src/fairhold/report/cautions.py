@@ -112,7 +112,9 @@ def _gaps_in_coverage(result: Assessment, judged: Evaluation) -> Iterator[str]:
             among = f"{attribute.unknown:,} of the {judged.rows:,} {rows}"
             yield f"Rows with no value for {name}: {among}."
         outside = result.small_groups.get(name, [])
-        if small := [each for each in attribute.groups if each.group in outside and each.positive_rate.rows]:
+        if small := [
+            each for each in attribute.groups if each.group in outside and each.positive_rate.rows
+        ]:
             yield (
                 f"Groups by {name} with fewer than {result.settings.min_group} rows to compare: "
                 f"{listed(map(_with_rate, small), 5)}."
@@ -132,7 +134,7 @@ def _scarce(result: Assessment) -> Iterator[str]:
     for name, groups in result.scarce_groups.items():
         yield (
             f"At most {counted(result.tolerate, party(result))} reported on {quoted(groups)} in "
-            f"{name}, and that many may lie. If that is another spelling of a group, make them alike."
+            f"{name}, and that many may lie. If it is another spelling, make them alike."
         )
 
 

@@ -113,7 +113,9 @@ def selection(result: Assessment, name: str, *, counts: bool = True) -> Table:
     ]
     if attribute.unknown is not None and counts:
         rows.append(["Unknown", counted(attribute.unknown), _NONE, _NONE])
-    return Table([name, "Rows" if result.settings.weight else "Yeses", "Rate", "Impact ratio"], rows)
+    return Table(
+        [name, "Rows" if result.settings.weight else "Yeses", "Rate", "Impact ratio"], rows
+    )
 
 
 def errors(name: str, attribute: AttributeRates, *, counts: bool = True) -> Table:
