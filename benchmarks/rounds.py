@@ -1,11 +1,13 @@
 """Time a simulated round on Adult beside a plain PyTorch loop and Flower, and print Markdown.
 
     pip install -e ".[flower,torch]" "flwr[simulation]"
-    python benchmarks/rounds.py [--without-flower]
+    python benchmarks/rounds.py [--without-flower | --modules]
 
 A round is one epoch in batches of 64 at every client, then Multi-Krum. fairhold's also screens the
-replies and keeps a history of the gap. Times are medians of the wall clock, without a first round.
+replies and keeps a history of the gap. Times are of the wall clock, without a first round: the
+mean round of 40 for fairhold, which measures the gap in only some, and the median for the others.
 fairhold and the loop have one thread, and Flower has a worker on every core.
+With --modules it times only the torch modules at 100 clients, which takes under a minute.
 """
 
 import argparse
@@ -68,9 +70,9 @@ def milliseconds(ends):
     return 1e3 * np.median(np.diff(ends))
 
 
-def mean_round(name, clients):
+def mean_round(name, clients, module=None, repeats=7):
     """Only some rounds measure the gap, and a median of rounds would leave those out."""
-    runs = [np.diff(ours(name, clients, 40)[0]).mean() for _ in range(7)]
+    runs = [np.diff(ours(name, clients, 40, module)[0]).mean() for _ in range(repeats)]
     return 1e3 * np.median(runs)
 
 
@@ -85,13 +87,27 @@ def compare(clients, folder, with_flower):
         # A built-in model's name keeps the encoding, so a module gets the same features too.
         module = plain_loop.network(name, held_out.features.width)
         for label, given in ((name, None), (f"{name}, as a torch module", module)):
-            ends, run = ours(name, clients, rounds, given)
-            own = milliseconds(ends) if given else mean_round(name, clients)
+            _, run = ours(name, clients, rounds, given)
+            own = mean_round(name, clients, given, 1 if given else 7)
             times = [f"{milliseconds(e):.0f} ({milliseconds(e) / own:.1f}x)" for e, _ in peers]
             scores = [run.result.accuracy, *(accuracy(name, last, held_out) for _, last in peers)]
             cells = [label, clients, f"{own:.2f}", *times, " / ".join(f"{s:.3f}" for s in scores)]
             print("|", " | ".join(map(str, cells)), "|", flush=True)
     return flower["logistic"][0][0] if flower else None
+
+
+def compare_modules(folder, clients=100):
+    """Print the torch modules' rows alone. The two take turns, and each has its median."""
+    print("| Module | Clients | fairhold, ms | Plain loop, ms | Speed-up |\n|---|--:|--:|--:|--:|")
+    data = folder / "clients.npz"
+    width = write_clients(ours("logistic", clients, 1)[1], data).features.width
+    for name in flower_simulation.MODELS:
+        start, rows, turns = np.load(data)[name], plain_loop.load_clients(data), []
+        for _ in range(3):
+            own = mean_round(name, clients, plain_loop.network(name, width), 1)
+            turns.append((own, milliseconds(plain_loop.run(name, start, rows, 6)[0])))
+        own, loop = np.median(turns, axis=0)
+        print(f"| {name} | {clients} | {own:.1f} | {loop:.1f} | {loop / own:.1f}x |", flush=True)
 
 
 def whole_process(folder):
@@ -115,9 +131,15 @@ def whole_process(folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--without-flower", action="store_true")
-    with_flower = not parser.parse_args().without_flower
+    parser.add_argument("--modules", action="store_true")
+    arguments = parser.parse_args()
+    with_flower = not arguments.without_flower
     torch.set_num_threads(1)
     torch.manual_seed(0)
+    if arguments.modules:
+        with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
+            compare_modules(Path(folder))
+        return
     columns = ["Model", "Clients", "fairhold, ms", "Plain loop, ms", *["Flower, ms"] * with_flower]
     print("|", " | ".join(columns), "| Accuracy of each |\n" + "|---" * (len(columns) + 1) + "|")
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
