@@ -48,7 +48,7 @@ class Stacking:
         if 2 * size * FEWEST_BLOCKS > budget:
             return None
         try:
-            with seeded(0, device), torch.enable_grad(), warnings.catch_warnings(action="error"):
+            with seeded(0, device), torch.enable_grad():
                 layouts, row_values = _try(copy.deepcopy(module).train(training), width)
         except Exception:  # the user's code, under a transform that it need not support
             return None
@@ -66,12 +66,13 @@ class Stacking:
         first = int(np.argmin(steps.cumsum() - steps + STEP_COST * steps))
         while first < len(order):
             length = min(int(sizes[order[first]]), batch_size)
-            blocks = order[first : first + self.room(length)]
-            if len(blocks) < FEWEST_BLOCKS or length > MOST_ROWS:
+            left, room = len(order) - first, self.room(length)
+            if min(left, room) < FEWEST_BLOCKS or length > MOST_ROWS:
                 first += 1
-            else:
-                first += len(blocks)
-                yield blocks, length
+                continue
+            count = room if left >= room + FEWEST_BLOCKS else left  # strand none
+            yield order[first : first + count], length
+            first += count
 
     def copies(self, values: Sequence[Tensor]) -> list[Tensor]:
         """Stacked parameters of our own, laid out so that a step reads and writes in order."""
@@ -129,9 +130,6 @@ def _try(module: nn.Module, width: int) -> tuple[tuple[tuple[int, ...], ...], in
     ]
     inputs = torch.rand(2, 2 * used, width, dtype=dtype, device=device)
     scales = (torch.arange(2 * used, device=device) < used).to(dtype).expand(2, -1)
-    logits, leaves = stacked(module)(values, inputs.clone())
-    together = backward(logits, leaves, scales)
-    copy.deepcopy(module)  # fails if it keeps a tensor of its last call
 
     def count(tensor: Tensor) -> Tensor:
         saved.append(tensor.numel())
@@ -145,8 +143,12 @@ def _try(module: nn.Module, width: int) -> tuple[tuple[tuple[int, ...], ...], in
             logits = as_logits(module(inputs[block, :rows].clone()), rows)
         return backward(logits, own, scales[block, :rows]), sum(saved)
 
-    for block in range(2):
-        gradients, held = alone(block, used)
+    lone = [alone(block, used) for block in range(2)]
+    with warnings.catch_warnings(action="error"):  # vmap warns of an operation that it lacks
+        logits, leaves = stacked(module)(values, inputs.clone())
+        together = backward(logits, leaves, scales)
+    copy.deepcopy(module)  # fails if it keeps a tensor of its last call
+    for block, (gradients, _) in enumerate(lone):
         found = torch.cat([each[block].reshape(-1) for each in together])
         expected = torch.cat([each.reshape(-1) for each in gradients])
         if not (found - expected).norm() <= torch.finfo(dtype).eps ** 0.5 * expected.norm():
@@ -154,5 +156,5 @@ def _try(module: nn.Module, width: int) -> tuple[tuple[tuple[int, ...], ...], in
     layouts = (
         tuple(sorted(range(1, g.dim()), key=lambda axis: -int(g.stride()[axis]))) for g in together
     )
-    row_values = (alone(0, 2 * used)[1] - held) // used
+    row_values = (alone(0, 2 * used)[1] - lone[0][1]) // used
     return tuple((0, *layout) for layout in layouts), max(row_values, width)

@@ -11,7 +11,7 @@ from fairhold.federation.server import Server
 from fairhold.methods.pipeline.census import Census
 from fairhold.methods.pipeline.stage import Count, Positive, Round, Stage
 from fairhold.methods.pipeline.updates import Updates
-from fairhold.models.logistic import Logistic
+from fairhold.models.linear import LinearModel
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,10 @@ class FedInv(Stage):
         return max(2 * f + 1, passed_on)
 
     def start(self, server: Server, census: Census) -> Fields:
-        if not isinstance(server.setup.model, Logistic):
+        if not isinstance(server.setup.model, LinearModel):
             raise InputError(
                 "fedinv inverts a gradient with respect to the features, which is written only "
-                "for the logistic model."
+                "for the logistic model and the additive one."
             )
         return {}
 
