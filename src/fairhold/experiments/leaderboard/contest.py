@@ -79,6 +79,7 @@ def hold_contest(plan: Contest, scores: Scores) -> None:
         for federation in plan.federations
         for rival in leaders[federation.name]
         for attack in plan.attacks
+        if attack not in field.FOR_OURS_ALONE
     )
     scores.play(
         Match(federation, method, attack, plan.seeds)

@@ -44,8 +44,10 @@ COMMON_ATTACKS = (
     *(NO_ATTACK, "label-flip", "ipm", "alie-tuned", "group-flip+false-rates"),
     *("false-reports", "skew-hide", "skew-widen"),
 )
-"""Every rival meets these. The leading ones, and every form of `stratified`, meet all."""
+"""Every rival meets these. Every form of `stratified` meets all."""
 ALL_ATTACKS = tuple(dict.fromkeys([*COMMON_ATTACKS, *ATTACKS, "inflate+group-flip"]))
+FOR_OURS_ALONE = ("sacrifice", "frame", "false-slopes", "false-scores", "swell-tau", "shrink-tau")
+"""They aim at messages or rules that no rival has. The leading rivals meet the rest."""
 
 
 @dataclass(frozen=True)
