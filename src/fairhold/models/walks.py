@@ -10,7 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairhold.arrays import Floats, Ints, kernel
-from fairhold.models.linear import Curvature
+from fairhold.models.linear import LOGIT_VARIANCE, Curvature
+
+WEAKEST = 1e-3
+LEAST_RIDGE = 1 / LOGIT_VARIANCE
+"""Floors on λ and on each bin's own precision. Without them, a liar's push on bins that hold few
+rows weakens the prior, which lets the next push go further."""
 
 
 @dataclass(frozen=True)
@@ -69,11 +74,11 @@ def _adapt(
             # Privacy's noise roughens the weights too, and must not pass for signal.
             wanted = (freedom + noise * trace + 1) / (roughness + 1)
             # γ falls as λ rises, so a full step would overshoot.
-            strength *= (wanted / strength) ** (2 / 3)
+            strength = max(strength * (wanted / strength) ** (2 / 3), WEAKEST)
         total += _factorise(diagonal[own], links[own], ridges[own], strength, pivots[own])[0]
         for k in range(first, stop):
             links[k] *= strength
-            ridges[k] *= strength
+            ridges[k] = strength * ridges[k] + LEAST_RIDGE
     return total
 
 
@@ -84,7 +89,7 @@ def _factorise(
     """Fill in 1/D of H = diagonal + strength·M = LDLᵀ. Return tr(diagonal·H⁻¹) and tr(H⁻¹)."""
     carried = 0.0
     for k in range(len(diagonal)):
-        link, held = strength * links[k], diagonal[k] + strength * ridges[k] + carried
+        link, held = strength * links[k], diagonal[k] + strength * ridges[k] + LEAST_RIDGE + carried
         pivots[k] = 1 / (held + link)
         carried = link * held * pivots[k]
     freedom = trace = variance = 0.0
