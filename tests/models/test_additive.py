@@ -15,7 +15,7 @@ from sklearn.metrics import roc_auc_score
 from fairhold.models import build_model
 from fairhold.models.additive import Additive
 from fairhold.models.grid import grids
-from fairhold.models.walks import Walks
+from fairhold.models.walks import LEAST_RIDGE, WEAKEST, Walks
 from fairhold.schema.definition import Quantity
 from fairhold.schema.encoding import encode_features
 
@@ -65,8 +65,8 @@ def test_binning_is_kept_only_while_the_rows_are():
     assert kept() is None
 
 
-@pytest.mark.parametrize("noise", [0, 4])
-def test_walks_equal_empirical_bayes_on_dense_matrices(noise):
+@pytest.mark.parametrize("damping", [0, 4])
+def test_walks_equal_empirical_bayes_on_dense_matrices(damping):
     random = np.random.default_rng(0)
     links, ridges = random.uniform(1, 30, 20), random.uniform(0.01, 0.1, 20)
     links[[7, 19]] = 0
@@ -75,10 +75,11 @@ def test_walks_equal_empirical_bayes_on_dense_matrices(noise):
         random.normal(size=20),
     )
     weights[:8] /= 100
-    found = Walks(np.array([0, 8, 20]), links, ridges).curvature(diagonal, weights, noise)
+    found = Walks(np.array([0, 8, 20]), links, ridges).curvature(diagonal, weights, damping)
     precision, steps = found.prior(np.eye(20)), np.diff(np.eye(20), axis=0)
     inverse = np.linalg.inv(np.diag(diagonal) + precision)
-    np.testing.assert_allclose(found.solve(np.eye(20)), inverse, atol=1e-10)
+    damped = np.linalg.inv(np.diag(diagonal + damping) + precision)
+    np.testing.assert_allclose(found.solve(np.eye(20)), damped, atol=1e-10)
     assert found.freedom == pytest.approx(np.diag(inverse) @ diagonal)
 
     unscaled = steps.T @ (links[:-1, None] * steps) + np.diag(ridges)
@@ -86,10 +87,17 @@ def test_walks_equal_empirical_bayes_on_dense_matrices(noise):
         matrix, own, theta = unscaled[run, run], diagonal[run], weights[run]
 
         def excess(strength, matrix=matrix, own=own, theta=theta):
-            variances = np.diag(np.linalg.inv(np.diag(own) + strength * matrix))
-            return strength * (theta @ matrix @ theta + 1) - variances @ (own + noise) - 1
+            variances = np.diag(np.linalg.inv(np.diag(own + LEAST_RIDGE) + strength * matrix))
+            return strength * (theta @ matrix @ theta + 1) - variances @ own - 1
 
-        np.testing.assert_allclose(precision[run, run], brentq(excess, 1e-6, 1e6) * matrix, 0.02)
+        scaled = (precision - LEAST_RIDGE * np.eye(20))[run, run]
+        np.testing.assert_allclose(scaled, brentq(excess, 1e-6, 1e6) * matrix, 0.02)
+
+
+def test_wild_weights_cannot_switch_the_prior_off():
+    walks, wild = Walks(np.array([0, 3]), np.array([2.0, 2, 0]), np.ones(3)), np.array([0, 1e9, 0])
+    precision = walks.curvature(np.zeros(3), wild, 0).prior(np.eye(3))
+    assert np.linalg.eigvalsh(precision).min() == pytest.approx(LEAST_RIDGE + WEAKEST)
 
 
 @pytest.mark.parametrize("name", ["additive", "logistic"])

@@ -71,12 +71,12 @@ class Additive(LinearModel):
         _find_bins(dense, self.tops, self.starts, codes)
         return Features(dense, codes, self.width)
 
-    def centred_curvature(self, diagonal: Floats, weights: Floats, noise: float) -> Curvature:
+    def centred_curvature(self, diagonal: Floats, weights: Floats, damping: float) -> Curvature:
         plain, quantities, mass = self.plain, self.quantities, diagonal[self.plain :]
-        rest = super().centred_curvature(diagonal[:plain], weights[:plain], noise)
+        rest = super().centred_curvature(diagonal[:plain], weights[:plain], damping)
         if not quantities:
             return rest
-        bins = self._walks.curvature(mass, weights[plain:], noise)
+        bins = self._walks.curvature(mass, weights[plain:], damping)
         # A line and its bins can stand in for each other, so they are solved for together.
         middles = self._middles - self._spread(
             ratio(self._sum(mass * self._middles), self._sum(mass))
@@ -84,7 +84,7 @@ class Additive(LinearModel):
         coupling = mass * middles
         absorbed = bins.solve(coupling)
         left = self._sum(coupling * (middles - absorbed)) + self._sum(mass * self._spreads)
-        complement = left + rest.prior(np.ones(plain))[:quantities]
+        complement = damping + left + rest.prior(np.ones(plain))[:quantities]
 
         def prior(vectors: Floats) -> Floats:
             parts = rest.prior(vectors[..., :plain]), bins.prior(vectors[..., plain:])

@@ -23,7 +23,8 @@ class Model(ABC):
     """A binary classifier with one flat float64 vector of parameters.
 
     Rows come in *blocks*, such as clients or cells: block b is rows `offsets[b]:offsets[b + 1]`,
-    and may be empty. A block's result does not depend on the blocks beside it.
+    and may be empty. A block's result does not depend on the blocks beside it, except for rounding
+    where a torch module runs 8 or more together.
     """
 
     size: int

@@ -62,15 +62,15 @@ class LinearModel(CompiledModel):
     def slopes(self, parameters: Floats, features: Features, offsets: Ints) -> Floats:
         return block_means(self.squared_lengths(features), offsets)
 
-    def curvature(self, column: Floats, parameters: Floats, noise: float = 0.0) -> Curvature:
+    def curvature(self, column: Floats, parameters: Floats, damping: float = 0.0) -> Curvature:
         """From the Hessian's last column, Σ σ'(z)·φ(x), as if the columns were uncorrelated.
 
-        `noise` is the variance that privacy adds to each coordinate of the summed gradient.
+        `damping` is added to H's diagonal, so that noise cannot throw a weakly held weight far.
         """
         total = float(column[-1])
         means, diagonal = column[:-1] / total, np.maximum(column[:-1], 0)
         diagonal[: self.quantities] = total
-        centred = self.centred_curvature(diagonal, parameters[:-1], noise)
+        centred = self.centred_curvature(diagonal, parameters[:-1], damping)
 
         def prior(vectors: Floats) -> Floats:
             products = np.zeros(vectors.shape)
@@ -84,11 +84,10 @@ class LinearModel(CompiledModel):
 
         return Curvature(solve, centred.freedom + 1, prior)
 
-    def centred_curvature(self, diagonal: Floats, weights: Floats, noise: float) -> Curvature:
+    def centred_curvature(self, diagonal: Floats, weights: Floats, damping: float) -> Curvature:
         """The same without the intercept, from the diagonal of the loss's own Hessian."""
-        # Sampling gives a gradient the variance `diagonal`. The prior grows as noise adds to that.
-        precision = self.columns / LOGIT_VARIANCE * (1 + noise / np.maximum(diagonal, 1))
-        inverse = 1 / (diagonal + precision)
+        precision = self.columns / LOGIT_VARIANCE
+        inverse = 1 / (diagonal + precision + damping)
         return Curvature(
             lambda vectors: vectors * inverse,
             float(diagonal @ inverse),

@@ -27,12 +27,15 @@ class Walks:
     """The precision of the step from each bin to the next, or 0 at the end of a run."""
     ridges: Floats
 
-    def curvature(self, diagonal: Floats, weights: Floats, noise: float) -> Curvature:
+    def curvature(self, diagonal: Floats, weights: Floats, damping: float) -> Curvature:
         """The prior that suits these weights, with a loss whose Hessian is this diagonal."""
-        links, ridges, pivots = self.links.copy(), self.ridges.copy(), np.empty(len(diagonal))
-        freedom = _adapt(
-            self.offsets, np.array(diagonal), np.array(weights), float(noise), links, ridges, pivots
+        diagonal = np.array(diagonal, np.float64)
+        strengths, freedom = _adapt(
+            self.offsets, diagonal, np.array(weights), self.links, self.ridges
         )
+        links, ridges = strengths * self.links, strengths * self.ridges + LEAST_RIDGE
+        pivots = np.empty(len(diagonal))
+        _factorise(diagonal + damping, links, self.ridges * strengths, 1.0, pivots)
 
         def prior(vectors: Floats) -> Floats:
             pulls, products = np.diff(vectors) * links[:-1], vectors * ridges
@@ -50,16 +53,10 @@ class Walks:
 
 @kernel
 def _adapt(
-    offsets: Ints,
-    diagonal: Floats,
-    weights: Floats,
-    noise: float,
-    links: Floats,
-    ridges: Floats,
-    pivots: Floats,
-) -> float:
-    """Scale each run's links and ridges by its λ, factorise the Hessian, and return Σγ."""
-    total = 0.0
+    offsets: Ints, diagonal: Floats, weights: Floats, links: Floats, ridges: Floats
+) -> tuple[Floats, float]:
+    """The λ of each bin's run, and Σγ."""
+    strengths, pivots, total = np.empty(len(diagonal)), np.empty(len(diagonal)), 0.0
     for run in range(len(offsets) - 1):
         first, stop = offsets[run], offsets[run + 1]
         own = slice(first, stop)
@@ -68,36 +65,31 @@ def _adapt(
             roughness += ridges[k] * weights[k] ** 2 + links[k] * (weights[k + 1] - weights[k]) ** 2
         strength = 1 / (roughness + 1)
         for _ in range(5):
-            freedom, trace = _factorise(
-                diagonal[own], links[own], ridges[own], strength, pivots[own]
-            )
-            # Privacy's noise roughens the weights too, and must not pass for signal.
-            wanted = (freedom + noise * trace + 1) / (roughness + 1)
+            freedom = _factorise(diagonal[own], links[own], ridges[own], strength, pivots)
+            wanted = (freedom + 1) / (roughness + 1)
             # γ falls as λ rises, so a full step would overshoot.
             strength = max(strength * (wanted / strength) ** (2 / 3), WEAKEST)
-        total += _factorise(diagonal[own], links[own], ridges[own], strength, pivots[own])[0]
-        for k in range(first, stop):
-            links[k] *= strength
-            ridges[k] = strength * ridges[k] + LEAST_RIDGE
-    return total
+        total += _factorise(diagonal[own], links[own], ridges[own], strength, pivots)
+        strengths[own] = strength
+    return strengths, total
 
 
 @kernel
 def _factorise(
     diagonal: Floats, links: Floats, ridges: Floats, strength: float, pivots: Floats
-) -> tuple[float, float]:
-    """Fill in 1/D of H = diagonal + strength·M = LDLᵀ. Return tr(diagonal·H⁻¹) and tr(H⁻¹)."""
+) -> float:
+    """Fill in 1/D of H = diagonal + strength·M + LEAST_RIDGE = LDLᵀ. Return tr(diagonal·H⁻¹)."""
     carried = 0.0
     for k in range(len(diagonal)):
-        link, held = strength * links[k], diagonal[k] + strength * ridges[k] + LEAST_RIDGE + carried
+        link = strength * links[k]
+        held = diagonal[k] + strength * ridges[k] + LEAST_RIDGE + carried
         pivots[k] = 1 / (held + link)
         carried = link * held * pivots[k]
-    freedom = trace = variance = 0.0
+    freedom = variance = 0.0
     for k in range(len(diagonal) - 1, -1, -1):
         variance = pivots[k] + (strength * links[k] * pivots[k]) ** 2 * variance
         freedom += diagonal[k] * variance
-        trace += variance
-    return freedom, trace
+    return freedom
 
 
 @kernel
