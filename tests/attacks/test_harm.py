@@ -2,7 +2,6 @@
 
 from functools import cache
 
-import numpy as np
 import pytest
 
 from fairhold.settings import Settings
@@ -73,8 +72,8 @@ def test_pfattack_keeps_the_accuracy():
     assert outcome("fedfb", "pfattack")[0] > outcome("fedfb", BEHAVING)[0] - 0.01
 
 
-@pytest.mark.parametrize("attack", ["alie-tuned", "ipm-tuned"])
-def test_a_tuned_attack_gets_past_the_first_checks_of_stratified(attack):
+@pytest.mark.parametrize("attack", ["alie", "alie-tuned", "ipm", "ipm-tuned"])
+def test_only_a_tuned_attack_gets_past_the_checks_of_stratified(attack):
     settings = Settings(data=("adult",), model="logistic", alpha=5, attack=attack, rounds=15)
-    result = simulate(settings).result
-    assert np.sum([client.influence for client in result.clients if client.attacker]) > 0.02
+    attackers = [client for client in simulate(settings).result.clients if client.attacker]
+    assert any(client.excluded for client in attackers) != attack.endswith("tuned")
