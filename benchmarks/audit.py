@@ -65,7 +65,7 @@ def agreement() -> None:
     yes, audit = scores >= 0.5, audit_adult(sensitive=["sex", "race"], intersections=True)
     whole, apart = audit.evaluation, {}
 
-    def compare(name, ours, theirs, allowed=1e-12):
+    def compare(name, ours, theirs, allowed=0.0):
         apart.setdefault(name, []).append((abs(ours - theirs), allowed))
 
     def compare_scores(ours, chosen):
@@ -102,7 +102,7 @@ def agreement() -> None:
     )
     for name, pairs in apart.items():
         found, allowed = np.array(pairs).T
-        print(f"| {name} | {len(pairs)} | {found.max():.1g} | {(found <= allowed).sum()} |")
+        print(f"| {name} | {len(pairs)} | {found.max():.1g} | {(found <= allowed + 1e-12).sum()} |")
 
 
 def seconds(work) -> float:

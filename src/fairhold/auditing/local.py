@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from fairhold.auditing import posing
 from fairhold.auditing.question import Answer, Question, Scorer
-from fairhold.auditing.server import conclude
+from fairhold.auditing.server import Conclusion
 from fairhold.auditing.site import score as score_rows
 from fairhold.data.datasets import read_data
 from fairhold.data.sites import file_hashes, natural_clients
@@ -169,10 +169,10 @@ class _Sites:
             note if len(names) == len(self.tables) else f"{', '.join(names)}: {note}"
             for note, names in noted.items()
         ]
-        hashes = file_hashes(self.paths)
+        hashes, conclusion = file_hashes(self.paths), Conclusion.of(question, answers, models)
 
         def concluded(exact: bool) -> Audit:
-            found = conclude(question, answers, models, trained=trained, exact=exact)
+            found = conclusion.audit(trained, exact=exact)
             if trained and not set(hashes.values()).isdisjoint(trained.data_hashes.values()):
                 found = _of_training_rows(found, trained)
             return replace(found, notes=[*notes, *found.notes], data_hashes=hashes, about=about)

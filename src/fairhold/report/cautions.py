@@ -195,9 +195,11 @@ def _own_gaps(result: Assessment) -> Iterator[str]:
     over = [each for each in over if not each.attacker and not each.excluded]
     if over and len(result.clients) > 1 and result.verdict != "missed":
         worst = max(over, key=lambda each: each.gap or 0)
+        more = counted(len(over) - 1, f"more {party(result)}")
+        others = f", and it is clearly over the target at {more}" * (len(over) > 1)
         yield (
-            f"The target is for all rows together. At {counted(len(over), party(result))} the own "
-            f"gap is clearly over it, and at {worst.name} it is {figure(worst.gap)}."
+            f"The target is for all rows together. On the rows of {worst.name} alone the gap is "
+            f"{figure(worst.gap)}{others}."
         )
 
 

@@ -189,7 +189,7 @@ def thresholds(result: Assessment, most: int | None = None) -> Table:
             *map(percent, (row.accuracy, row.recall, row.precision) * labelled),
             figure(row.gap, target),
             figure(row.ratio),
-            *[at_most(row.bound or 0)] * doubted,
+            *[at_most(max(row.bound or 0, row.gap or 0))] * doubted,
             *[row.verdict or ""] * (judged and wording.has_target(result)),
         ]
 
