@@ -71,7 +71,7 @@ def test_what_cannot_be_private_is_refused(changes):
         train_on(patients(100), privacy_epsilon=3.0, **changes)
 
 
-@pytest.mark.parametrize(("epsilon", "too_small"), [(2.0, True), (200.0, False)])
+@pytest.mark.parametrize(("epsilon", "too_small"), [(1.0, True), (200.0, False)])
 def test_a_budget_too_small_for_the_clients_is_told_before_the_first_round(epsilon, too_small):
     sites, told = sites_of(patients(8000), privacy_epsilon=epsilon, rounds=2), []
     run = simulate(

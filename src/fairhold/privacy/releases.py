@@ -46,13 +46,13 @@ class _ClippedRelease(Release, ABC):
         clipped = np.nan_to_num(coefficients).clip(-1, 1) * weights
         sums = model.gradients(np.zeros(model.size), cohort.features, clipped, cohort.cell_offsets)
         rows = self._enrolled(clients)
-        noisy = {
-            name: self._noisy(cohort, name, each.reshape(*rows.shape, -1), length)
+        sent, divisor = (rows >= clients.min_rows)[..., None], np.maximum(rows, 1)[..., None]
+        # Not a product with 0, whose sign would be that of the hidden sum.
+        sums = np.where(sent, sums.reshape(len(fields), *rows.shape, -1), 0.0)
+        return {
+            name: np.where(sent, self._noisy(cohort, name, each, length) / divisor, 0.0)
             for name, each in zip(fields, sums, strict=True)
         }
-        # Not a product with 0, whose sign would be that of the hidden sum.
-        sent, divisor = (rows >= clients.min_rows)[..., None], np.maximum(rows, 1)[..., None]
-        return {name: np.where(sent, each / divisor, 0.0) for name, each in noisy.items()}
 
     @abstractmethod
     def _enrolled(self, clients: Clients) -> Floats:
