@@ -25,7 +25,10 @@ def test_each_site_is_left_with_the_model_and_its_own_figures(bench):
         rows = site._disclosure.guard.split(site._disclosure.sites)
         own = rows.table.filter(rows.held_out)
         right = run.model.predict(own) == own["income"].to_numpy()
-        accuracy = json.loads((folder / "held-out.json").read_text())["accuracy"]
+        accuracy = json.loads((folder / "report.json").read_text())["accuracy"]
+        others = [f'"{name}"' for name in bench.sites if name != site.table.site]
+        assert (folder / "report.html").exists()
+        assert not any(name in (folder / "report.json").read_text() for name in others)
         assert (accuracy["count"], accuracy["rows"]) == (right.sum(), len(own))
 
 

@@ -21,7 +21,7 @@ from fairhold.simulation import simulate
 
 def adult(seed, **changes):
     """A result, with the exact accuracy and gap on the honest clients' training rows."""
-    sites = load_sites(Settings(data=("adult",), seed=seed))
+    sites = load_sites(Settings(data=("adult",), seed=seed, model="logistic"))
     settings = replace(sites.settings, privacy_epsilon=3.0, certify=False, **changes)
     curator = curator_of(settings, seeded(seed))
     run = simulate(settings, sites=sites, guard=curator)

@@ -2,12 +2,13 @@
 
 import click
 
+from fairhold.cli import deploy_audit
 from fairhold.cli import deploy_coordinator as coordinator
 from fairhold.cli import deploy_site as site
 
 _COMMANDS = (
     *(coordinator.init, coordinator.enrol, coordinator.remove, coordinator.serve),
-    *(site.preview, site.join, coordinator.train, site.log),
+    *(site.preview, site.join, coordinator.train, deploy_audit.audit, site.log),
 )
 
 
@@ -22,6 +23,6 @@ command = _InOrderOfUse(
     help="""Run a real federation on Flower, in which rows stay at their sites.
 
     The operator runs init, hands each site its bundle, and runs serve. Each site runs preview,
-    then join. The operator then runs train, as often as needed.
+    then join. The operator then runs train or audit, as often as needed.
     """,
 )

@@ -23,6 +23,14 @@ _PROPOSED = (
 federation = click.argument(
     "folder", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path)
 )
+deadline_option = click.option(
+    "--deadline",
+    type=click.FloatRange(0, min_open=True),
+    default=120,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long a round waits for a site.",
+)
 
 
 @click.command()
@@ -40,8 +48,17 @@ federation = click.argument(
     metavar="NAME[=KEY.pub]",
     help="A site, with its public key if it brings its own. Repeatable.",
 )
+@click.option(
+    "--score",
+    "scores",
+    multiple=True,
+    metavar="COL",
+    help="A column of a model's scores or decisions, which an audit may read. Repeatable.",
+)
 @partial(settings_options, omit=set(Settings.__struct_fields__) - set(_PROPOSED))
-def init(settings: Settings, folder: Path, address: str, sites: tuple[str, ...]) -> None:
+def init(
+    settings: Settings, folder: Path, address: str, sites: tuple[str, ...], scores: tuple[str, ...]
+) -> None:
     """Make the certificates, the keys and a bundle for each site.
 
     The settings make the policy that each bundle proposes to its site, and the defaults of train.
@@ -55,7 +72,7 @@ def init(settings: Settings, folder: Path, address: str, sites: tuple[str, ...])
         if name in keys:
             raise InputError(f"The site {name!r} is named twice.")
         keys[name] = read_public_key(Path(file).expanduser()) if file else None
-    consortium = Consortium.create(folder, address, Policy.proposing(settings), keys)
+    consortium = Consortium.create(folder, address, Policy.proposing(settings, scores), keys)
     say(f"Made {folder}, for a coordinator at {consortium.address}. Keep it secret.")
     if keys:
         say(f"Move each folder in {folder / 'bundles'} to its site, by a channel that you trust.")
@@ -117,14 +134,7 @@ def serve(folder: Path, listen: str | None, max_reply: int) -> None:
 @federation
 @out_folder
 @overwrite_flag
-@click.option(
-    "--deadline",
-    type=click.FloatRange(0, min_open=True),
-    default=120,
-    show_default=True,
-    metavar="SECONDS",
-    help="How long a round waits for a site.",
-)
+@deadline_option
 @partial(settings_options, omit=_SIMULATION_ONLY)
 def train(settings: Settings, folder: Path, out: Path, overwrite: bool, deadline: float) -> None:
     """Train with the sites, and write what `fairhold train` writes.

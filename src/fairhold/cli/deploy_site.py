@@ -126,12 +126,14 @@ def log(folder: Path, in_full: bool) -> None:
                 "time": entry.time,
                 "task": entry.task,
                 "settings": entry.settings,
-                "asked": entry.request,
+                "asked": entry.request or entry.audit,
                 "sent": reply,
             }
             click.echo(json.dumps(msgspec.to_builtins(line, enc_hook=lambda array: array.tolist())))
             continue
         sent = reply.refusal.value if reply.refusal else _shapes(reply.fields or {})
+        if reply.answer:
+            sent = _shapes(reply.answer.fields)
         if reply.summary:
             sent = ", ".join(column.name for column in reply.summary.columns)
         time = f"{entry.time.astimezone():%Y-%m-%d %H:%M:%S}"

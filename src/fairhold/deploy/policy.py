@@ -10,6 +10,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
+from fairhold.auditing.question import Question
 from fairhold.coordinator.training import check_settings
 from fairhold.deploy.protocol import Refusal, Refused
 from fairhold.errors import InputError
@@ -93,19 +94,23 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         _help("If set, runs must be differentially private, and share this one budget.", 3.0),
     ] = None
     privacy_delta: Annotated[float, Meta(gt=0, lt=1), _help("The budget's δ.")] = 1e-5
+    scores: Annotated[
+        tuple[str, ...],
+        _help("Columns of a model's scores or decisions: an audit may read them, and no run will."),
+    ] = ()
     code: Annotated[
         tuple[str, ...],
         _help("Models and methods installed here, as package:name, that a run may use."),
     ] = ()
 
     @classmethod
-    def proposing(cls, settings: Settings) -> "Policy":
+    def proposing(cls, settings: Settings, scores: tuple[str, ...] = ()) -> "Policy":
         """The policy that allows these settings, and as little else as it can."""
         if not settings.label or not settings.sensitive:
             raise InputError("Say what the sites agree to, with --label and --sensitive.")
         values = {name: getattr(settings, name) for name in PROPOSED}
         values["protect"] = settings.protect is not False
-        policy = cls(**values)
+        policy = cls(**values, scores=scores)
         check_settings(policy.fill(Settings()))
         return policy
 
@@ -153,6 +158,17 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         ):
             message = f"The run has ε = {settings.privacy_epsilon}, δ = {settings.privacy_delta}."
             raise Refused(Refusal.PRIVACY, message)
+
+    def check_audit(self, question: Question) -> None:
+        """Refuse an audit that asks for more than this allows. It may go without the label."""
+        settings = question.settings
+        if self.privacy_epsilon or settings.privacy_epsilon:
+            raise Refused(Refusal.PRIVACY, "An audit's counts are exact, so no budget covers them.")
+        unused = ("holdout", "seed", *(() if settings.label else ("label", "positive")))
+        self.check(msgspec.structs.replace(settings, **{key: getattr(self, key) for key in unused}))
+        for scorer in question.scorers:
+            if not scorer.saved and column_key(scorer.name) not in map(column_key, self.scores):
+                raise Refused(Refusal.SCORES, f"To allow it, add {scorer.name!r} to scores.")
 
 
 def for_sites(settings: Settings) -> Settings:

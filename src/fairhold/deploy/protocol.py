@@ -12,6 +12,7 @@ from typing import Annotated, TypeVar
 import msgspec
 from msgspec import Meta
 
+from fairhold.auditing.question import Answer, Question
 from fairhold.deploy.credentials import PrivateKey, PublicKey, is_signed, sign
 from fairhold.federation.messages import Fields, Request
 from fairhold.result import Verdict
@@ -43,6 +44,8 @@ class Refusal(Enum):
     CODE = "its policy does not allow the code that was named"
     MISSING = "its policy does not allow those codes for a missing value"
     WEIGHT = "its policy does not allow that column of weights"
+    SCORES = "its policy does not let an audit read those columns"
+    RANGE = "its scores do not lie between 0 and 1, so give --range and --threshold"
     EXACT = "its policy does not allow exact statistics"
     UNPROTECTED = "it cannot protect its rows under that method or model"
     SUBSET = "it hides small strata, so a run must use all of its policy's sensitive attributes"
@@ -97,22 +100,33 @@ class Dismissal(msgspec.Struct, frozen=True, tag=True):
 Notice = Delivery | Dismissal
 
 
+class Inquiry(msgspec.Struct, frozen=True):
+    """An audit's question, with the files of the models that it is about."""
+
+    question: Question
+    models: tuple[bytes, ...]
+
+
 class Instruction(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A request, a notice, or else a call for the summary. Terms come until the site has them."""
+    """With nothing but terms, it asks for the summary. They come until the site has them."""
 
     heading: Heading
     terms: Terms | None
     request: Request | None
     notice: Notice | None = None
+    inquiry: Inquiry | None = None
 
 
 class Reply(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """A summary, a task's fields, or a refusal. With none of them, the receipt for a notice."""
+    """A summary, a task's fields, an audit's answer or a refusal. With none, a receipt."""
 
     heading: Heading
     summary: Summary | None = None
     fields: Fields | None = None
     refusal: Refusal | None = None
+    answer: Answer | None = None
+    trained_on: bool = False
+    """Whether the audited model was trained on the table that gave the answer."""
 
 
 Signed = TypeVar("Signed", Instruction, Reply)

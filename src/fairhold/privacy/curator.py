@@ -10,6 +10,7 @@ import numpy as np
 from fairhold.data.cohort import Cohort
 from fairhold.data.sites import Sites
 from fairhold.federation.messages import Clients, Fields, Request, Task
+from fairhold.federation.release import Release
 from fairhold.federation.tasks import CENSUS
 from fairhold.privacy.gaussian import Gaussian
 from fairhold.privacy.guard import Guard, check_question
@@ -38,6 +39,10 @@ class Curator(Guard):
         "A simulation reads the table itself, so the privacy guarantee does not cover its notes on "
         "the table, the files' hashes, or how one table was dealt out to clients.",
     )
+
+    @property
+    def release(self) -> Release:
+        raise OverBudget("Nothing leaves outside a run's schedule.")
 
     def offer(self, sites: Sites, allowed: Sequence[str] | None = None) -> Sites:
         return super().offer(offer_by_name(sites, allowed), allowed)

@@ -12,6 +12,7 @@ from fairhold.data.encoding import encode_sites
 from fairhold.data.sites import Sites
 from fairhold.data.summaries import summarise
 from fairhold.federation.messages import Clients, Fields, Request, Task
+from fairhold.federation.release import Release
 from fairhold.privacy.releases import ProtectedRelease
 from fairhold.privacy.settings import Unprotectable
 from fairhold.privacy.small_counts import (
@@ -34,6 +35,11 @@ class Guard:
     """Whether a simulation that is run again gets the same answers."""
     caveats: ClassVar[tuple[str, ...]] = ()
     """What a simulation must add to its notes."""
+
+    @property
+    def release(self) -> Release:
+        """How figures leave in an exchange that needs no schedule."""
+        return Release()
 
     def offer(self, sites: Sites, allowed: Sequence[str] | None = None) -> Sites:
         """The tables with the columns that may become features, of the `allowed` ones if given."""
@@ -76,6 +82,10 @@ class Protector(Guard):
 
     secret: bytes
 
+    @property
+    def release(self) -> Release:
+        return ProtectedRelease(self.secret)
+
     def summarise(self, sites: Sites) -> list[Summary]:
         return summarise_discreetly(self.split(sites), self.least_rows(sites))
 
@@ -90,7 +100,7 @@ class Protector(Guard):
 
     def respond(self, task: Task, clients: Clients, request: Request) -> Fields:
         check_question(task, request)
-        return task.answer(replace(clients, release=ProtectedRelease(self.secret)), request)
+        return task.answer(replace(clients, release=self.release), request)
 
 
 def check_question(task: Task, request: Request) -> None:

@@ -46,10 +46,14 @@ class PrivacySettings(msgspec.Struct, frozen=True):
             raise self.cannot_protect(f"the method {method}")
         if model not in CLIPPABLE_MODELS:
             raise self.cannot_protect(f"the model {model}")
-        if self.weight:
-            raise self.cannot_protect("--weight, since one heavy row would stand out of any noise")
+        self.check_rows()
         if self.privacy_epsilon:
             budget(self.privacy_epsilon, self.privacy_delta)  # the library may be missing
+
+    def check_rows(self) -> None:
+        """Refuse rows whose weight has no limit, unless statistics are exact."""
+        if self.weight and not self.exact:
+            raise self.cannot_protect("--weight, since one heavy row would stand out of any noise")
 
     @contextmanager
     def explaining_no_schema(self) -> Iterator[None]:

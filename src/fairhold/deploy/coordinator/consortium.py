@@ -98,6 +98,12 @@ class Consortium:
         files = sorted((self.folder / "sites").glob("*.pub"), key=lambda file: file.stem)
         return {file.stem: credentials.read_public_key(file) for file in files}
 
+    def members(self) -> dict[str, PublicKey]:
+        """The roster, which must not be empty."""
+        if not (roster := self.roster()):
+            raise InputError("No site is enrolled. Add one with `fairhold deploy enrol`.")
+        return roster
+
     def bundle_of(self, name: str) -> Path:
         """Where a site's bundle waits to be handed over."""
         return self.folder / "bundles" / name

@@ -52,8 +52,7 @@ def train(
 ) -> Run:
     """Train with the enrolled sites, or carry on from `checkpoint`, which is saved every step."""
     settings = consortium.policy.fill(with_defaults(settings))
-    if not (roster := consortium.roster()):
-        raise InputError("No site is enrolled. Add one with `fairhold deploy enrol`.")
+    roster = consortium.members()
     names, tolerate = tuple(roster), settings.tolerated(len(roster))
     if build_method(settings).server_rows:
         raise InputError(f"{settings.method} needs rows at the coordinator, which holds none.")

@@ -12,6 +12,7 @@ from fairhold.deploy.protocol import (
     Delivery,
     Dismissal,
     Heading,
+    Inquiry,
     Instruction,
     Rejected,
     Reply,
@@ -85,6 +86,13 @@ class FlowerRuntime:
             asked[name]: reply if isinstance(reply, str) else reply.fields or {}
             for name, reply in replies.items()
         }
+
+    def inquire(self, inquiry: Inquiry) -> dict[str, Reply | str]:
+        """Each site's reply to an audit, or the reason that there is none."""
+        headings = {name: Heading(self.run, 0, name, digest(inquiry)) for name in self.roster}
+        return self._ask(
+            {n: Instruction(h, None, None, inquiry=inquiry) for n, h in headings.items()}
+        )
 
     def deliver(self, deliveries: Mapping[str, Delivery]) -> dict[str, str]:
         """Hand each site the finished model, and say why any did not take it."""

@@ -15,6 +15,7 @@ from fairhold.coordinator.training import make_setup, tasks_of
 from fairhold.deploy.protocol import (
     Delivery,
     Dismissal,
+    Inquiry,
     Instruction,
     OtherVersion,
     Refusal,
@@ -27,6 +28,7 @@ from fairhold.deploy.protocol import (
     unseal,
     version_alone,
 )
+from fairhold.deploy.site.auditing import answer_audit
 from fairhold.deploy.site.bundle import Bundle
 from fairhold.deploy.site.delivery import keep
 from fairhold.deploy.site.disclosure import Disclosure
@@ -37,6 +39,7 @@ from fairhold.federation.messages import Clients, Fields, Request, Responder, Ta
 from fairhold.federation.tasks import CENSUS
 from fairhold.privacy.ledger import OverBudget
 from fairhold.privacy.settings import Unprotectable
+from fairhold.settings import Settings
 
 if TYPE_CHECKING:
     from fairhold.deploy.site.drill import Drill
@@ -120,9 +123,11 @@ class Site:
                 f"{instruction.notice.reason}. Stay connected to take part in the next run."
             )
             return Reply(heading)
+        if instruction.inquiry:
+            return journal.earlier_answer(heading) or self._audit(instruction, instruction.inquiry)
         terms = instruction.terms or self._recorded_terms(heading.run)
         if instruction.notice:
-            self._receive(instruction.notice, self._prepare(heading.run, terms))
+            self._receive(instruction.notice, self._enter(heading.run, terms))
             return Reply(heading)
         if request is None:
             disclosure = self._enter(heading.run, terms)
@@ -137,19 +142,29 @@ class Site:
                 return earlier
             reply = Reply(heading, fields=work.answer(request, journal.memory_before(heading)))
             memory = work.clients.memory
-        task = _task(instruction)
-        journal.add(Entry(datetime.now(UTC), task, terms.settings, reply, memory, request))
-        self.report(f"Run {heading.run[:8]}, round {heading.round + 1}: sent {task}.")
+        return self._send(instruction, terms.settings, reply, memory)
+
+    def _audit(self, instruction: Instruction, inquiry: Inquiry) -> Reply:
+        heading = instruction.heading
+        answer, trained_on, notes = answer_audit(self.bundle, self.table, inquiry, heading.run)
+        for note in notes:
+            self.report(note)
+        reply = Reply(heading, answer=answer, trained_on=trained_on)
+        return self._send(instruction, inquiry.question.settings, reply, {})
+
+    def _send(
+        self, instruction: Instruction, settings: Settings, reply: Reply, memory: Fields
+    ) -> Reply:
+        heading = instruction.heading
+        self.bundle.journal.add(_entry(instruction, settings, reply, memory))
+        self.report(f"Run {heading.run[:8]}, round {heading.round + 1}: sent {_task(instruction)}.")
         return reply
 
-    def _receive(self, delivery: Delivery, work: Work) -> None:
-        folder = self.bundle.folder_of(work.run)
-        keep(delivery, work.terms.settings, work.clients.held_out, folder)
+    def _receive(self, delivery: Delivery, part: Disclosure) -> None:
+        folder, sites = self.bundle.runs / part.run, part.guard.split(part.sites)
+        kept = keep(delivery.model, part.settings, sites, folder)
         standing = ", and this site was left out of the model" if delivery.excluded else ""
-        self.report(
-            f"Run {work.run[:8]} has ended {delivery.verdict}{standing}. The model, and a report "
-            f"on this site's held-out rows, are in {folder}."
-        )
+        self.report(f"Run {part.run[:8]} has ended {delivery.verdict}{standing}. {kept}")
 
     def _recorded_terms(self, run: str) -> Terms:
         if self._work and self._work.run == run:
@@ -193,15 +208,20 @@ class Site:
         reply = Reply(heading, refusal=refusal)
         settings = instruction.terms.settings if instruction.terms else None
         with suppress(OSError):  # a full disk may be the very cause
-            self.bundle.journal.add(
-                Entry(
-                    datetime.now(UTC), _task(instruction), settings, reply, {}, instruction.request
-                )
-            )
+            self.bundle.journal.add(_entry(instruction, settings, reply, {}))
         return seal(reply, self.bundle.key)
 
 
+def _entry(
+    instruction: Instruction, settings: Settings | None, reply: Reply, memory: Fields
+) -> Entry:
+    asked = instruction.request, instruction.inquiry.question if instruction.inquiry else None
+    return Entry(datetime.now(UTC), _task(instruction), settings, reply, memory, *asked)
+
+
 def _task(instruction: Instruction) -> str:
+    if instruction.inquiry:
+        return "audit"
     if instruction.notice:
         return "delivery"
     return instruction.request.task if instruction.request else "summary"

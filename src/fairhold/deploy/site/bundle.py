@@ -88,6 +88,7 @@ class Bundle:
             raise InputError(f"{path} is damaged. Restore it, or delete it to have a new one made.")
         return secret
 
-    def folder_of(self, run: str) -> Path:
-        """Where a finished run's model and report are kept."""
-        return self.folder / "runs" / run
+    @property
+    def runs(self) -> Path:
+        """Where each finished run's model and report are kept, in a folder of their own."""
+        return self.folder / "runs"

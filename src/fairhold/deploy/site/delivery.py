@@ -2,25 +2,36 @@
 
 from pathlib import Path
 
-import msgspec
+import polars as pl
 
-from fairhold.data.cohort import Cohort
-from fairhold.deploy.protocol import Delivery
-from fairhold.metrics.counts import Counts
-from fairhold.metrics.evaluation import Reading, evaluate
+from fairhold.auditing.local import audit
+from fairhold.data.sites import Sites
+from fairhold.deploy.site.table import withheld_columns
+from fairhold.errors import InputError
 from fairhold.models import MODELS
-from fairhold.objectives.binary import decide
+from fairhold.outputs import REPORT_FILE
+from fairhold.result import TARGET_SETTINGS
 from fairhold.settings import Settings
 from fairhold.storage import write_atomically
 from fairhold.trained import MODEL_FILE, TrainedModel
 
 
-def keep(delivery: Delivery, settings: Settings, held_out: Cohort, folder: Path) -> None:
-    """Write the model, and its exact figures on the held-out rows. These never leave the site."""
-    write_atomically(folder / MODEL_FILE, delivery.model)
-    module = None if settings.model in MODELS else settings.model
-    trained = TrainedModel.load(folder, module=module)
-    logits = trained.model.logits(trained.parameters, held_out.features)
-    counts = held_out.counts[0].astype(float), held_out.cell_sums(decide(logits))[0]
-    evaluation = evaluate(Counts.of(*counts), Reading(trained.schema.strata))
-    write_atomically(folder / "held-out.json", msgspec.json.format(msgspec.json.encode(evaluation)))
+def load_model(path: Path, settings: Settings) -> TrainedModel:
+    """A model from the coordinator. The policy has allowed any module that the settings name."""
+    return TrainedModel.load(path, module=None if settings.model in MODELS else settings.model)
+
+
+def keep(model: bytes, settings: Settings, sites: Sites, folder: Path) -> str:
+    """Write the model, and an audit of it on the held-out rows. Say what the site now has."""
+    write_atomically(folder / MODEL_FILE, model)
+    trained, columns = load_model(folder, settings), sites.sources[0].columns
+    absent = [name for name in trained.schema.columns if columns.get(name) is None]
+    unused = [*withheld_columns(sites, trained.schema), *absent]
+    rows = columns.frame.with_columns(pl.lit(None, pl.String).alias(name) for name in unused)
+    options = {name: getattr(settings, name) for name in (*TARGET_SETTINGS, "weight")}
+    out = [folder / REPORT_FILE, folder / "report.json"]
+    try:
+        audit(trained, {sites.names[0]: rows.filter(sites.held_out)}, out=out, **options)
+    except InputError as error:
+        return f"The model is in {folder}, with no report on this site's held-out rows. {error}"
+    return f"The model, and a report on this site's held-out rows, are in {folder}."

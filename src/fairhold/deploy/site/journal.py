@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from fairhold.auditing.question import Question
 from fairhold.deploy.protocol import Heading, Refusal, Refused, Reply, Terms, digest
 from fairhold.federation.messages import Fields, Request
 from fairhold.settings import Settings
@@ -27,6 +28,8 @@ class Entry:
     """What the site remembered afterwards. This was not sent."""
     request: Request | None = None
     """The question, if it was more than the task's name. Format 1 did not keep it."""
+    audit: Question | None = None
+    """An audit's question. The files of its models are in the run's folder."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from fairhold.data.datasets import read_data
 from fairhold.data.sites import Sites, load_site
 from fairhold.deploy.policy import Policy
 from fairhold.deploy.protocol import Refusal, Refused
@@ -17,7 +18,7 @@ from fairhold.settings import Settings
 from fairhold.tables.cells import Cells, Columns
 from fairhold.tables.kinds import infer_kind
 from fairhold.tables.selection import as_range
-from fairhold.tables.spelling import column_key, fold
+from fairhold.tables.spelling import fold
 
 
 @dataclass(frozen=True)
@@ -48,38 +49,51 @@ class Table:
         coded = (*policy.categorical, *settings.categorical)
         return replace(sites, settings=msgspec.structs.replace(sites.settings, categorical=coded))
 
+    def whole(self, settings: Settings) -> Columns:
+        """Every row and column, labelled or not, with the policy's missing values blanked."""
+        path, frame = read_data(str(self.path), self._own(settings))
+        return Columns(frame, path.name, self.policy.missing)
+
     def _load(self, settings: Settings) -> Sites:
-        own = msgspec.structs.replace(
+        return load_site(self.path, self.site, self._own(settings))
+
+    def _own(self, settings: Settings) -> Settings:
+        policy = self.policy
+        return msgspec.structs.replace(
             settings,
-            drop=(*self.policy.drop, *settings.drop),
-            categorical=self.policy.categorical,
-            missing=self.policy.missing,
-            person=self.policy.person,
+            drop=(*policy.drop, *policy.scores, *settings.drop),
+            categorical=policy.categorical,
+            missing=policy.missing,
+            person=policy.person,
             encoding=self.encoding,
         )
-        return load_site(self.path, self.site, own)
 
 
-def only_offered(sites: Sites, schema: Schema) -> Sites:
-    """Keep the features that the site offered. Any other column of the schema is missing here.
+def withheld_columns(sites: Sites, schema: Schema) -> list[str]:
+    """The site's columns that the schema uses, but that it did not offer as such features.
 
     Otherwise a schema could make a category of one person's name, or of one exact salary.
     """
     (source,) = sites.sources
-    coded = {column_key(category.name) for category in schema.categories}
-    offered = {
+    kinds, coded = dict(source.features), {category.name for category in schema.categories}
+    return [
         cells.name
-        for cells, kind in source.features
-        if kind == "category" or column_key(cells.name) not in coded
-    }
-    frame = source.columns.frame
-    # Blanked rather than dropped, since a frame with no columns has no rows.
-    blanks = (each.clear(frame.height) for each in frame if each.name not in offered)
-    columns = Columns(frame.with_columns(blanks), source.columns.origin)
+        for name in schema.columns
+        if (cells := source.columns.get(name))
+        if cells not in kinds or (name in coded and kinds[cells] != "category")
+    ]
+
+
+def only_offered(sites: Sites, schema: Schema) -> Sites:
+    """The same rows, in which each withheld column is missing."""
+    (source,) = sites.sources
+    if withheld := withheld_columns(sites, schema):
+        frame = source.columns.frame
+        blanks = (frame[name].clear(frame.height) for name in withheld)
+        source = replace(source, columns=Columns(frame.with_columns(blanks), source.columns.origin))
     # Other sites may offer a column that this one drops, and that is no error.
     settings = msgspec.structs.replace(sites.settings, drop=())
-    sources = (replace(source, columns=columns),)
-    return replace(sites, sources=sources, settings=settings)
+    return replace(sites, sources=(source,), settings=settings)
 
 
 def _refuse_identifier(cells: Cells, selection: str | None, min_rows: int) -> None:
