@@ -20,11 +20,11 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from deploy.rehearsal import (
+    EXACT,
     MARKER,
     PATIENCE,
     Rehearsal,
     adult_tables,
-    distance,
     wait_until,
     write_tables,
 )
@@ -41,6 +41,7 @@ HEART = {
     "positive": "1..4",
     "sensitive": "sex",
     "drop": "hospital",
+    "protect": False,
     "categorical": ["cp", "restecg", "slope", "thal"],
 }
 
@@ -101,17 +102,18 @@ def heading(*cells):
     row(*["---"] * len(cells))
 
 
-def compare(name, rehearsal, trained, simulated):
+def compare(name, rehearsal, trained, expected):
     result, parameters = trained
     excluded = ", ".join(client.name for client in result.clients if client.excluded) or "none"
     figures = f"{result.accuracy:.3f} / {max(result.gaps.values()):.3f}"
+    apart = "" if expected is None else f"{np.abs(parameters - expected).max():.0e}"
     leaks = len(rehearsal.files_with(MARKER))
-    row(name, result.rounds, figures, excluded, f"{distance(parameters, simulated):.0e}", leaks)
+    row(name, result.rounds, figures, excluded, apart, leaks)
 
 
 def adult(folder):
     """The checks on five sites. Returns the honest run, its seconds, and those of an exchange."""
-    with Rehearsal(folder, adult_tables(folder / "tables")) as live:
+    with Rehearsal(folder, adult_tables(folder / "tables"), EXACT) as live:
         attacker = list(live.tables)[draw_attackers(Settings(attack="sign-flip"), 5).argmax()]
         honest = live.simulate()  # first, so that no site has to compile
         live.serve()
@@ -120,27 +122,28 @@ def adult(folder):
         trained = live.train("honest")
         seconds = time.monotonic() - start
         times = [entry.time.timestamp() for entry in live.bundle("a").journal.entries()]
-        compare("Adult, 5 sites", live, trained, honest)
+        compare("Adult, 5 sites, exact", live, trained, honest.model.parameters)
 
         fcfl = {"method": "fcfl", "rounds": 10}
-        compare("the same, FCFL", live, live.train("fcfl", **fcfl), live.simulate(**fcfl))
+        expected = live.simulate(**fcfl).model.parameters
+        compare("The same, FCFL for 10 rounds", live, live.train("fcfl", **fcfl), expected)
 
         live.sites[attacker].stop()
         live.join(attacker, attack="sign-flip")
-        attacked = live.simulate(attack="sign-flip", attackers=1)
-        compare(f"site {attacker} flips signs", live, live.train("attacked"), attacked)
+        unbroken = live.train("attacked", protect=True)
+        compare(f"Protected, and site {attacker} flips signs", live, unbroken, None)
 
         live.sites["a"].stop()
         live.join("a")
-        training = live.start_training("killed")
-        live.sites["a"].wait_for("round 6:").kill()
+        training = live.start_training("killed", protect=True)
+        live.sites["a"].wait_for("round 5:").kill()
         live.join("a")
-        live.sites["a"].wait_for("round 12:")
+        live.sites["a"].wait_for("round 9:")
         training.kill()
         live.coordinator.kill()
         live.serve()
-        name = "the same, `kill -9` of a site, then of the coordinator"
-        compare(name, live, live.train("killed"), attacked)
+        name = "The same, `kill -9` of a site, then of the coordinator"
+        compare(name, live, live.train("killed", protect=True), unbroken[1])
     return honest, seconds, float(np.median(np.diff(times)))
 
 
@@ -150,7 +153,9 @@ def heart(folder):
     ) as live:
         live.serve()
         live.join(*live.tables)
-        compare("Heart, 4 hospitals", live, live.train("run"), live.simulate())
+        compare(
+            "Heart, 4 hospitals, exact", live, live.train("run"), live.simulate().model.parameters
+        )
 
 
 def listening(port):
@@ -205,7 +210,7 @@ def main():
         folder = Path(name)
         heading(
             *("Run", "Exchanges", "Accuracy / gap", "Excluded"),
-            *("Largest difference from the simulation's parameters", "Files with the marker"),
+            *("Largest difference in a parameter", "Files with the marker"),
         )
         run, seconds, exchange = adult(folder / "adult")
         if DATASETS["heart"].find():

@@ -50,7 +50,10 @@ def flags(settings):
     """Settings as a command line."""
     lists = {key: value if isinstance(value, list) else [value] for key, value in settings.items()}
     pairs = [(key.replace("_", "-"), each) for key, value in lists.items() for each in value]
-    return [f"--no-{key}" if each is False else f"--{key}={each}" for key, each in pairs]
+    return [
+        f"--{'' if each else 'no-'}{key}" if isinstance(each, bool) else f"--{key}={each}"
+        for key, each in pairs
+    ]
 
 
 def wait_until(condition):

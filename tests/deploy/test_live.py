@@ -1,5 +1,6 @@
 """Real processes on loopback. Four sites stay up, and each test brings its own fifth."""
 
+import json
 import shutil
 import ssl
 
@@ -9,6 +10,7 @@ import pytest
 from deploy.rehearsal import EXACT, MARKER, Rehearsal, adult_tables, distance, wait_until
 from msgspec.structs import replace
 
+from fairhold.auditing.local import audit
 from fairhold.deploy import credentials
 from fairhold.deploy.coordinator.consortium import Consortium
 from fairhold.deploy.protocol import Heading, Instruction, Reply, Terms, seal, unseal
@@ -73,6 +75,18 @@ def test_five_sites_give_the_simulations_model_and_leak_no_marker(live):
     assert sorted(path.name for path in (live.root / "attacked").iterdir()) == sorted(RUN_FILES)
     assert live.files_with("Prof-specialty")  # so the search does see into messages
     assert not live.files_with(MARKER)
+
+
+def test_an_audit_at_the_sites_is_that_of_their_files(live):
+    live.join(ATTACKER)
+    live.train("audited", rounds=3, protect=True)
+    arguments = live.folder, live.root / "audited", "--out", live.root / "audit.json"
+    auditing = live.start("audit", *arguments)
+    assert auditing.finish() == 0, auditing.output
+    live.sites[ATTACKER].wait_for("a report on this site's held-out rows").stop()
+    found = json.loads((live.root / "audit.json").read_text())
+    expected = audit(live.root / "audited", live.tables)
+    assert (found["gaps"], found["bound"]) == (expected.gaps, expected.bound)
 
 
 def test_a_run_survives_killing_a_site_and_then_the_coordinator(live):

@@ -64,7 +64,8 @@ def blend_scores(scores: Floats, offsets: Ints, min_rows: int) -> Floats:
     """Stand-ins for each cell's scores, made from means of at least `min_rows` of them.
 
     A cell's sorted scores are cut into runs of `min_rows` or more. Each run's mean stands at its
-    middle rank, and the ranks between are interpolated. The result is sorted within each cell.
+    middle rank, and the ranks between are interpolated. The result is sorted within each cell,
+    and its count above any threshold is off by less than 9/4 · `min_rows`.
     """
     if not len(scores):
         return scores
