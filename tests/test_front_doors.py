@@ -72,7 +72,8 @@ def test_predict_the_loaded_estimator_and_onnx_agree_on_every_row(tmp_path, seed
     model = ("additive", "logistic", "mlp")[seed % 3]
     run(
         f"train {tmp_path / 'train.csv'} --label y --sensitive sex {coded} --missing=-1 "
-        f"--missing c7=Exempt --model {model} --method fedavg --rounds 2 --clients 2 --out {tmp_path}"
+        f"--missing c7=Exempt --model {model} --method fedavg --rounds 2 --clients 2 "
+        f"--out {tmp_path}"
     )
     run(f"predict {tmp_path} {tmp_path / 'new.csv'} --out {tmp_path / 'answers.csv'}")
     answers, estimator = pl.read_csv(tmp_path / "answers.csv"), FederatedClassifier.load(tmp_path)
