@@ -54,7 +54,9 @@ def test_lowest() -> int:
         venv.create(folder, with_pip=True)
         python = Path(folder, PYTHON.relative_to(VENV))
         pip = [python, "-m", "pip", "install", "--quiet", "--no-compile"]
-        subprocess.run([*pip, *pins, "hypothesis", "pytest", "xlsxwriter", "."], cwd=ROOT, check=True)
+        subprocess.run(
+            [*pip, *pins, "hypothesis", "pytest", "xlsxwriter", "."], cwd=ROOT, check=True
+        )
         return subprocess.call([python, "-m", "pytest", "-q", *LOWEST_TESTS], cwd=ROOT)
 
 

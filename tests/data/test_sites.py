@@ -94,7 +94,7 @@ def test_two_files_of_one_name_are_refused(settings):
 def test_missing_labels_and_groups_are_counted_and_named(patients, federate):
     frame = patients.with_columns(where(ROW < 3, None, "ill"), where(ROW >= 593, " ? ", "sex"))
     sites, schema = federate(frame, holdout=0)
-    assert sites.notes[0] == "Left out 3 rows with no 'ill'."
+    assert sites.notes[0] == "Left out fewer than 5 rows with no 'ill'."
     assert "'sex' is missing in 7 rows" in sites.notes[1]
     (sex,) = schema.strata.attributes
     counts = encode_sites(sites, schema)[0].counts.sum(axis=0)

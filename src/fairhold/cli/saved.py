@@ -14,9 +14,7 @@ from fairhold.errors import InputError
 from fairhold.settings import Settings
 
 if TYPE_CHECKING:
-    import polars as pl
-
-    from fairhold.schema.definition import Schema
+    pass
 
 out_file = click.option(
     "--out",
@@ -78,10 +76,3 @@ def protect_inputs(out: Path) -> None:
     for path in filter(None, [*inputs, given.get("table")]):
         if out.exists() and path.exists() and out.samefile(path):
             raise InputError(f"--out would replace {path}. Choose another file.")
-
-
-def surprises(frame: pl.DataFrame, schema: Schema) -> list[str]:
-    """What the model can read but never learnt from."""
-    from fairhold.schema.comparison import compare
-
-    return compare(frame, schema)

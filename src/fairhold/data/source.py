@@ -17,7 +17,7 @@ from fairhold.schema.declared import declared_schema
 from fairhold.schema.encoding import checked_labels
 from fairhold.schema.groups import Membership, parse_spec, read_membership
 from fairhold.schema.labels import class_names, merged_negatives, read_labels
-from fairhold.settings import DataSettings
+from fairhold.settings import MIN_ROWS, DataSettings
 from fairhold.tables.cells import Cells, Columns
 from fairhold.tables.kinds import Kind, infer_kind, keeps_raw_numbers
 from fairhold.tables.limits import MAX_COLUMNS, MAX_NAME
@@ -60,7 +60,7 @@ def examine(frame: pl.DataFrame, origin: str, settings: DataSettings) -> Source:
     if not (labelled := labels >= 0).any():
         raise label.error("has no values.")
     if not labelled.all():
-        notes.append(f"Left out {counted(int((~labelled).sum()))} with no {label.name!r}.")
+        notes.append(f"Left out {_some_rows(int((~labelled).sum()))} with no {label.name!r}.")
         columns, labels = _read(frame.filter(labelled), origin, settings), labels[labelled]
         label = columns[settings.label]
     classes = class_names(label, labels, settings.positive)
@@ -75,7 +75,7 @@ def examine(frame: pl.DataFrame, origin: str, settings: DataSettings) -> Source:
             raise label.error("cannot be both the label and a sensitive attribute.")
         if missing := int(rows[[each[index] is None for each in membership.combinations]].sum()):
             notes.append(
-                f"{name!r} is missing in {counted(missing)}. "
+                f"{name!r} is missing in {_some_rows(missing)}. "
                 "Such rows train the model, but are in none of its groups."
             )
 
@@ -95,6 +95,11 @@ def examine(frame: pl.DataFrame, origin: str, settings: DataSettings) -> Source:
         )
     weights = read_weights(columns[settings.weight]) if settings.weight else None
     return Source(columns, features, labels, classes, membership, notes, weights, draws)
+
+
+def _some_rows(rows: int) -> str:
+    """Notes are published with the result, so they give no count of a few people."""
+    return counted(rows) if rows >= MIN_ROWS else f"fewer than {MIN_ROWS} rows"
 
 
 def _remarks(features: list[tuple[Cells, Kind]], settings: DataSettings) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import re
 from itertools import chain, islice
 
 import numpy as np
@@ -12,6 +13,8 @@ from fairhold.arrays import Ints
 from fairhold.tables.limits import MAX_FILE_COLUMNS
 
 _SEPARATORS = [",", "\t", ";", "|", " "]
+_QUOTED = re.compile(r'(?<!\w)"(?:[^"]|"")*"')
+"""What a quoted cell holds says nothing of the separator."""
 _SAMPLE = 20_000
 _BATCH = 500
 """Rows that are Python objects at one time."""
@@ -23,7 +26,7 @@ def read_delimited(content: bytes, encoding: str) -> tuple[pl.DataFrame, str]:
 
     text = _decode(content, encoding)
     lines = io.StringIO(text, newline=None)
-    sample = "".join(lines.readlines(_SAMPLE))
+    sample = _QUOTED.sub("text", "".join(lines.readlines(_SAMPLE)))
     lines.seek(0)
     dialect = clevercsv.Sniffer().sniff(sample, _SEPARATORS) if sample.strip() else None
     separator = (dialect and dialect.delimiter) or ","
