@@ -167,3 +167,11 @@ def test_sample_weight_is_the_weight_column():
     )
     np.testing.assert_array_equal(given.predict_proba(X), named.predict_proba(X))
     assert (given.predict(X) == "yes").mean() > (neither.predict(X) == "yes").mean() + 0.1
+
+
+def test_groups_of_a_categorical_type_are_compared_between_sites_too():
+    words = pl.col("sex").replace({"F": "Female", "M": "Male"})
+    rows = ROWS.with_columns(sex=pl.when(pl.col("site") < "o").then(words).otherwise("sex"))
+    model = FederatedClassifier(sensitive="sex=Female", client_column="site")
+    with pytest.raises(ValueError, match="Code it alike"):
+        model.fit(rows.drop("ill").cast({"sex": pl.Categorical}), rows["ill"])

@@ -138,10 +138,15 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_consistent_length(features, label, *groups, *sites, *weights)
         frame, notes = _join(features, [label, *groups, *sites, *weights])
 
-        coded = [each.name for each in features if each.dtype in (pl.Categorical, pl.Enum)]
         settings = self._settings()
         named = {column_key(parse_spec(spec)[0]) for spec in settings.sensitive}
         unnamed = [each.name for each in groups if column_key(each.name) not in named]
+        apart = named | {column_key(name) for name in unnamed}
+        coded = [
+            each.name
+            for each in features
+            if each.dtype in (pl.Categorical, pl.Enum) and column_key(each.name) not in apart
+        ]
         settings = replace(
             settings,
             label=label.name,

@@ -22,13 +22,10 @@ def without_twins(
     membership: Membership,
     settings: DataSettings,
 ) -> tuple[list[tuple[Cells, Kind]], list[str]]:
-    """The features that are left, and notes. A column in `--categorical` is always kept."""
-    kept = {columns.get(name) for name in settings.categorical}
-    free = [
-        (cells, kind)
-        for cells, kind in features
-        if cells not in kept and not keeps_raw_numbers(settings, cells.name)
-    ]
+    """The features that are left, and notes. Those in `--categorical` or a schema are kept."""
+    named = {columns.get(name) for name in settings.categorical}
+    kept = {cells for cells, _ in features if settings.schema or cells in named}
+    free = [(c, kind) for c, kind in features if not keeps_raw_numbers(settings, c.name)]
     codes = [(c, kind) for c, kind in free if kind == "category" or _has_few_values(c)]
     notes = []
     for place, spec in enumerate(settings.sensitive):
@@ -42,6 +39,8 @@ def without_twins(
             found = separations(free if len(groups) == 2 else codes, side[membership.of_row])
             telling |= {cells for cells, separation in found if separation >= _SAME}
         twins |= telling & {cells for cells, _ in codes}
+        telling |= twins
+        twins -= kept
         if gone := [cells.name for cells, _ in features if cells in twins]:
             notes.append(
                 f"Left out as another form of {sensitive.name!r}: {quoted(gone, 20)}. "
@@ -50,7 +49,7 @@ def without_twins(
         features = [(cells, kind) for cells, kind in features if cells not in twins]
         if proxies := [cells.name for cells, _ in features if cells in telling]:
             notes.append(
-                f"{spec!r} can be told almost perfectly from {quoted(proxies)} alone. "
+                f"The groups of {spec!r} show plainly in {quoted(proxies)}. "
                 "If the model must not see the groups, leave it out with --drop."
             )
     return features, notes

@@ -93,15 +93,21 @@ def compare_groups(columns: Columns, schema: Schema) -> list[str]:
     """Notes on groups that training never saw. Initials that would miscount one are refused."""
     notes = []
     for place, (name, selection) in enumerate(map(parse_spec, schema.sensitive)):
+        if as_range(selection or ""):
+            continue
         cells = columns[name]
-        _refuse_initials(cells, selection)
-        if selection is None and (known := {key[place] for key in schema.combination_index}):
-            held, codes = cells.distinct.values, Codes(known)
-            if new := [text for key, text in held.items() if codes.find(key) not in known]:
-                notes.append(
-                    f"{cells.name!r} has groups that training did not: {quoted(new)}. "
-                    "If they are other spellings, code them as in training."
-                )
+        held, known = cells.distinct.values, {key[place] for key in schema.combination_index}
+        if selection and not matching(selection, held):
+            held = {fold(selection): selection} | held
+        codes = Codes(known)
+        new = [text for key, text in held.items() if codes.find(key) not in known]
+        if new and (problem := _initials(held, selection)):
+            raise cells.error(problem)
+        if new and known and not selection:
+            notes.append(
+                f"{cells.name!r} has groups that training did not: {quoted(new)}. "
+                "If they are other spellings, code them as in training."
+            )
     return notes
 
 
@@ -109,24 +115,23 @@ def refuse_initials(columns: Columns, settings: DataSettings) -> None:
     """Refuse F beside Female in a sensitive column, unless `--categorical` says they are meant."""
     meant = {columns.get(name) for name in settings.categorical}
     for name, selection in map(parse_spec, settings.sensitive):
-        if columns[name] not in meant:
-            _refuse_initials(columns[name], selection, held_only=True)
+        cells = columns[name]
+        if cells in meant or as_range(selection or ""):
+            continue
+        if problem := _initials(cells.distinct.values, selection):
+            raise cells.error(f"{problem} If not, name the column in --categorical.")
 
 
-def _refuse_initials(cells: Cells, selection: str | None, *, held_only: bool = False) -> None:
-    if as_range(selection or ""):
-        return
-    values = dict(islice(cells.distinct.values.items(), MAX_VALUES))
-    chosen = matching(selection, values) if selection else set(values)
-    if selection and not chosen and not held_only:
-        values[fold(selection)], chosen = selection, {fold(selection)}
-    for one, other in combinations(values, 2):
-        parted = (one in chosen) != (other in chosen) or not selection
+def _initials(values: dict[str, str], selection: str | None) -> str | None:
+    """The problem with two values that seem to be one, and would fall in different groups."""
+    keys = list(islice(values, MAX_VALUES))
+    chosen = matching(selection, keys) if selection else set()
+    for one, other in combinations(keys, 2):
+        parted = not selection or (one in chosen) != (other in chosen)
         if parted and (abbreviates(one, other) or other in spellings(one)):
-            raise cells.error(
-                f"has {values[one]!r}, which may mean {values[other]!r}. If they are one group, "
-                "spell them alike."
-            )
+            short, long = sorted((values[one], values[other]), key=len)
+            return f"has {short!r}, which may mean {long!r}. If so, spell them alike."
+    return None
 
 
 def undeclared_codes(

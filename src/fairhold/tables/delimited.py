@@ -16,6 +16,7 @@ _SEPARATORS = [",", "\t", ";", "|", " "]
 _QUOTED = re.compile(r'(?<!\w)"(?:[^"]|"")*"')
 """What a quoted cell holds says nothing of the separator."""
 _SAMPLE = 20_000
+_SAMPLE_LINES = 100
 _BATCH = 500
 """Rows that are Python objects at one time."""
 
@@ -26,7 +27,7 @@ def read_delimited(content: bytes, encoding: str) -> tuple[pl.DataFrame, str]:
 
     text = _decode(content, encoding)
     lines = io.StringIO(text, newline=None)
-    sample = _QUOTED.sub("text", "".join(lines.readlines(_SAMPLE)))
+    sample = _QUOTED.sub("text", "".join(lines.readlines(_SAMPLE)[:_SAMPLE_LINES]))
     lines.seek(0)
     dialect = clevercsv.Sniffer().sniff(sample, _SEPARATORS) if sample.strip() else None
     separator = (dialect and dialect.delimiter) or ","

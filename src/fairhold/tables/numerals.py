@@ -29,9 +29,10 @@ class Numerals:
     def plain(self) -> pl.Series | None:
         """The numbers, if all are written as programs write them."""
         whole = _cast(self._series, pl.Int64)
-        if whole is None and _shows_point(self._series):
-            return _cast(self._series, pl.Float64)
-        return whole
+        if whole is not None:
+            return whole
+        numbers = _cast(self._series, pl.Float64)
+        return numbers if numbers is not None and _shows_point(self._series) else None
 
     @cached_property
     def likely(self) -> bool:
@@ -120,7 +121,7 @@ def all_missing(texts: pl.Series) -> bool:
 
 def _cast(series: pl.Series, dtype: type[pl.DataType]) -> pl.Series | None:
     """The column as plain numbers, unless it holds anything else but missing values."""
-    for part in (series.head(_SAMPLE), series):
+    for part in (series.head(50), series):
         numbers = part.cast(dtype, strict=False)
         if numbers.null_count() > part.null_count() and (
             numbers.null_count() == len(series) or not all_missing(part.filter(numbers.is_null()))
