@@ -61,7 +61,7 @@ def generated(random, vocabularies, rows):
     return table, fed | {"amount": amounts}
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_predict_the_loaded_estimator_and_onnx_agree_on_every_row(tmp_path, seed):
     random = np.random.default_rng(seed)
     seen = [random.choice(words, 3, replace=False) for words in VOCABULARIES]

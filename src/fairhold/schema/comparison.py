@@ -14,7 +14,7 @@ from fairhold.schema.labels import merged_negatives
 from fairhold.schema.signs import ENOUGH_ROWS, abbreviates, other_units
 from fairhold.schema.summary import MAX_VALUES
 from fairhold.settings import DataSettings
-from fairhold.tables.cells import Cells, Columns
+from fairhold.tables.cells import Columns
 from fairhold.tables.codes import Codes
 from fairhold.tables.missing import likely_codes, means_no_answer
 from fairhold.tables.selection import as_range, matching, spellings
