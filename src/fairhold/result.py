@@ -148,6 +148,7 @@ class ClientRecord(msgspec.Struct, frozen=True):
     gap: float | None = None
     """The largest gap that has the target, on this client's rows alone."""
     gap_interval: Interval | None = None
+    """With 95% confidence for all of the clients at once."""
 
 
 class About(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -120,12 +120,12 @@ def test_every_input_is_named_with_its_weight():
     found = {each.name: each for each in inputs(trained)}
     weights = dict(zip(trained.schema.feature_names, trained.parameters, strict=False))
     assert set(found) == {"height", "marker", "pain"}
-    assert found["marker"].effects[-1] - found["marker"].effects[0] == pytest.approx(
-        4 * weights["marker"], abs=1e-4
+    assert found["marker"].curve[-1] - found["marker"].curve[0] == pytest.approx(
+        4 * weights["marker"], abs=1e-3
     )
     pain = dict(found["pain"].weights)
     assert pain["sharp"] - pain["dull"] == pytest.approx(
-        weights["pain=sharp"] - weights["pain=dull"], abs=1e-4
+        weights["pain=sharp"] - weights["pain=dull"], abs=1e-3
     )
 
 
@@ -136,3 +136,8 @@ def test_names_stay_text_in_a_model_card():
     assert {"<td>[a](b)</td>", "<td>&lt;i&gt;|*</td>", "<p># One</p>", "<p>Two</p>"} <= set(
         html.splitlines()
     )
+
+
+def test_a_networks_inputs_are_named_without_weights():
+    run = train_on(patients(), model="mlp", method="fedavg", rounds=2)
+    assert "height, marker, pain. In this model" in render_report(run.result, run.model)

@@ -174,7 +174,7 @@ class _Sites:
         def concluded(exact: bool) -> Audit:
             found = conclusion.audit(trained, exact=exact)
             if trained and not set(hashes.values()).isdisjoint(trained.data_hashes.values()):
-                found = _of_training_rows(found, trained)
+                found = of_training_rows(found, trained)
             return replace(found, notes=[*notes, *found.notes], data_hashes=hashes, about=about)
 
         if out:
@@ -182,18 +182,16 @@ class _Sites:
         return concluded(exact=True)
 
 
-def _of_training_rows(found: Audit, trained: Result) -> Audit:
+def of_training_rows(found: Audit, trained: Result | None) -> Audit:
     """Rows that a model was fitted to flatter it, so only its run can speak for new people."""
     note = "The model was trained on these rows, so only its run can speak for new people."
     found = replace(found, notes=[note, *found.notes])
-    same = all(
-        getattr(found.settings, each) == getattr(trained.settings, each) for each in TARGET_SETTINGS
-    )
     if (
-        same
-        and found.gaps.keys() <= trained.gaps.keys()
+        trained
         and trained.verdict == "certified"
         and trained.new_bound is not None
+        and found.gaps.keys() <= trained.gaps.keys()
+        and all(getattr(found.settings, k) == getattr(trained.settings, k) for k in TARGET_SETTINGS)
     ):
         return replace(found, new_bound=max(found.new_bound or 0, trained.new_bound))
 

@@ -87,7 +87,11 @@ def audit_options(callback: Callback) -> Callback:
 def local_tables(callback: Callback) -> Callback:
     """Give a command `TABLE...` as `tables`, and the flags that say how to read them."""
     for flag in (
-        click.option("--encoding", metavar="NAME", help="The tables' encoding, such as cp1252."),
+        click.option(
+            "--encoding",
+            metavar="NAME",
+            help="The tables' encoding, if it is not Unicode or cp1252.",
+        ),
         click.option(
             "--client-column", metavar="COL", help="The column that names each row's site."
         ),

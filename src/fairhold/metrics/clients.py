@@ -106,7 +106,7 @@ def _own_gaps(counts: Counts, reading: Reading) -> list[tuple[float | None, Inte
             continue
         gap, (low, high) = (
             max(float(np.ptp(rates)) for rates, _ in compared),
-            gap_interval(compared),
+            gap_interval(compared, len(counts.rows)),
         )
         found.append((round(gap, 3), (round(low, 3), round(high, 3))))
     return found

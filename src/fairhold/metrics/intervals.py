@@ -22,10 +22,12 @@ def wilson(rate: Floats, rows: Floats, simultaneous: int = 1) -> tuple[Floats, F
     return np.clip(centre - reach, 0, rate), np.clip(centre + reach, rate, 1)
 
 
-def gap_interval(compared: Sequence[tuple[Floats, Floats]]) -> tuple[float, float]:
+def gap_interval(
+    compared: Sequence[tuple[Floats, Floats]], simultaneous: int = 1
+) -> tuple[float, float]:
     """An interval for the largest gap in some comparisons, each given as its groups' rates and
     rows. It is Newcombe's (1998), for every pair of groups at once."""
-    pairs = sum(comb(len(rate), 2) for rate, _ in compared)
+    pairs = simultaneous * sum(comb(len(rate), 2) for rate, _ in compared)
     lowest = highest = 0.0
     for rate, rows in compared:
         low, high = wilson(rate, rows, pairs)

@@ -36,7 +36,7 @@ def _context(result: Assessment, model: TrainedModel | None) -> dict[str, object
         subject, classes = model.schema.label, model.schema.classes
     used = inputs(model) if model else []
     title = (
-        f"A model that predicts {subject}" if model else f"The model behind the column {subject}"
+        f"A model that predicts {subject}" if model else f"The model behind the column “{subject}”"
     )
     return {
         "result": result,
@@ -47,7 +47,6 @@ def _context(result: Assessment, model: TrainedModel | None) -> dict[str, object
         "favourable": settings.favourable or classes[1],
         "model": model,
         "inputs": used,
-        "reach": max((abs(effect) for each in used for effect in each.effects), default=0) or 1,
         "unused": unused(model, None if audited else settings) if model else {},
         "cautions": cautions(result, model.schema.columns if model else ()),
         # A result with a date has had its counts protected, or was asked for exact.

@@ -71,7 +71,12 @@ def alternatives(result: Assessment) -> Chart | None:
         if row.gap is not None
     ]
     rate = result.evaluation.accuracy if labelled else result.evaluation.positive_rate
-    if len(drawn) < 2 or not rate or rate.value is None:
+    if not rate or rate.value is None:
+        return None
+    if labelled:  # Thresholds far worse than a constant answer would squash the others.
+        floor = 100 * min(rate.value, result.evaluation.majority_accuracy or 0) - 5
+        drawn = [point for point in drawn if point[1] >= floor] or drawn
+    if not drawn:
         return None
     lines = [Line("The same scores at other thresholds", "bound", drawn)]
     if (gap := covered_gap(result)) is not None:

@@ -141,7 +141,10 @@ def gaps(result: Assessment, name: str) -> Table:
     """Every metric's gap, with and without any small groups."""
     attribute, settings = result.evaluation.attributes[name], result.settings
     whole = Gaps(attribute.gaps, attribute.intervals, attribute.disparate_impact)
-    columns = {"All groups": whole}
+    rows_named = (
+        f"{result.evaluated_on.capitalize()} rows" if isinstance(result, Result) else "All groups"
+    )
+    columns = {"All groups" if attribute.without_small else rows_named: whole}
     if attribute.without_small:
         columns = {"Without small groups": attribute.without_small} | columns
     if isinstance(result, Result) and result.evaluated_on == "held-out":

@@ -1,67 +1,47 @@
-"""What each input does to a model's score, found by varying it alone."""
+"""What a model reads, what each input adds to its score, and what it was kept from."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from datetime import date
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fairhold.schema.features import Features
+from fairhold.models.linear import LinearModel
 from fairhold.schema.groups import parse_spec
 
 if TYPE_CHECKING:
-    from fairhold.arrays import Floats
+    import polars as pl
+
     from fairhold.schema.definition import Category, Quantity
     from fairhold.settings import Settings
     from fairhold.trained import TrainedModel
 
-_MOST_VALUES = 12
+_POINTS, _NAMED_POINTS, _MOST_VALUES = 81, 5, 12
 
 
 @dataclass(frozen=True)
 class Input:
-    """A column's effects on the logit, against a person who is typical in every column."""
+    """A column's contributions to the logit. In a neural network it has none of its own."""
 
     name: str
-    effects: list[float]
-    """Along a quantity's range. A category has none."""
-    weights: list[tuple[str, float]]
-    """The effects of some of its values, by name."""
-    unlisted: int
-    importance: float
-    """The standard deviation of its effect, roughly."""
+    weights: list[tuple[str, float]] = field(default_factory=list)
+    """The contributions of some of its values, by name."""
+    curve: list[float] = field(default_factory=list)
+    """A quantity's contributions at even steps."""
+    unlisted: int = 0
 
 
 def inputs(trained: TrainedModel) -> list[Input]:
-    """Every column that the model reads, the most important first."""
+    """Every column that the model reads."""
     schema = trained.schema
-    starts = np.cumsum([schema.dense_width, *(len(each.values) + 1 for each in schema.categories)])
-    commonest = [np.argmax(each.shares or [1]) for each in schema.categories]
-    typical = (starts[:-1] + commonest).astype(np.int32)
-
-    def effects(values: Floats, column: int, dense: bool) -> Floats:
-        rows = len(values) + 1
-        features = Features(
-            np.zeros((rows, schema.dense_width), np.float32),
-            np.tile(typical, (rows, 1)),
-            schema.width,
-        )
-        (features.dense if dense else features.codes)[1:, column] = values
-        logits = trained.model.logits(trained.parameters, features).astype(float)
-        return np.asarray(logits[1:] - logits[0])
-
-    found, indicators = [], iter(range(len(schema.quantities), schema.dense_width))
-    for column, quantity in enumerate(schema.quantities):
-        missing = effects(np.ones(1), next(indicators), True).tolist() if quantity.indicator else []
-        steps = _steps(quantity)
-        found.append(_quantity(quantity, steps, effects(steps, column, True), missing))
-    for column, category in enumerate(schema.categories):
-        slots = np.arange(starts[column], starts[column + 1], dtype=float)
-        shares = schema.frequencies[starts[column] : starts[column + 1]]
-        found.append(_category(category, effects(slots, column, False), shares))
-    return sorted(found, key=lambda each: -each.importance)
+    if not isinstance(trained.model, LinearModel):
+        return list(map(Input, schema.columns))
+    shapes = trained.explanation.shapes()
+    return [
+        *(_quantity(each, shapes[each.name]) for each in schema.quantities),
+        *(_category(each, shapes[each.name]) for each in schema.categories),
+    ]
 
 
 def unused(trained: TrainedModel, settings: Settings | None) -> dict[str, list[str]]:
@@ -76,49 +56,27 @@ def unused(trained: TrainedModel, settings: Settings | None) -> dict[str, list[s
     return {reason: list(dict.fromkeys(names)) for reason, names in reasons.items() if names}
 
 
-def _steps(quantity: Quantity) -> Floats:
-    """Where a quantity is tried, in deviations from its centre: over four of them.
-
-    One whose mean is plainly positive starts no lower than 0, as most have no negative values.
-    """
+def _quantity(quantity: Quantity, shape: pl.DataFrame) -> Input:
+    """Over four deviations. One whose mean is plainly positive starts no lower than 0."""
+    values, terms = shape["value"].head(-1), shape["contribution"].to_list()
     zero = -quantity.centre / quantity.scale
-    return np.linspace(0, 4, 81) + (max(zero, -2) if zero < -0.05 else -2)
+    steps = np.linspace(0, 4, _POINTS) + (max(zero, -2) if zero < -0.05 else -2)
+    wanted, known = quantity.centre + quantity.scale * steps, values.to_physical().to_numpy()
+    nearest = np.abs(np.subtract.outer(wanted, known)).argmin(axis=1).tolist()
+    digits = max(1 - int(np.floor(np.log10(quantity.scale))), 0)
+    weights = {
+        str(values[at]) if quantity.date else f"{values[at]:,.{digits}f}": terms[at]
+        for at in nearest[:: (_POINTS - 1) // (_NAMED_POINTS - 1)]
+    }
+    if quantity.indicator:
+        weights["missing"] = terms[-1]
+    return Input(quantity.name, [*weights.items()], np.interp(wanted, known, terms[:-1]).tolist())
 
 
-def _quantity(quantity: Quantity, steps: Floats, effects: Floats, missing: list[float]) -> Input:
-    def name(step: float) -> str:
-        value = quantity.centre + quantity.scale * step
-        value *= abs(value) > 1e-9 * quantity.scale
-        if quantity.date:
-            day = date(1970, 1, 1).toordinal() + value
-            return date.fromordinal(int(np.clip(day, 1, date.max.toordinal()))).isoformat()
-        return (
-            f"{value:,.0f}"
-            if quantity.scale >= 10
-            else f"{value:.3g}"
-            if abs(value) < 100
-            else f"{value:.6g}"
-        )
-
-    shown = np.linspace(0, len(steps) - 1, 5).round().astype(int)
-    weights = dict(zip(map(name, steps[shown].tolist()), effects[shown].tolist(), strict=True))
-    weights |= dict(zip(["missing"], missing, strict=False))
-    return Input(
-        quantity.name,
-        effects.tolist(),
-        [*weights.items()],
-        0,
-        _deviation(effects, np.exp(-(steps**2) / 2)),
-    )
-
-
-def _category(category: Category, effects: Floats, shares: Floats) -> Input:
-    names = [*category.values, "any other"]
-    shown = np.argsort(-shares, kind="stable")[:_MOST_VALUES]
-    weights = [(names[at], float(effects[at])) for at in shown[np.argsort(-effects[shown])]]
-    return Input(category.name, [], weights, len(names) - len(shown), _deviation(effects, shares))
-
-
-def _deviation(effects: Floats, shares: Floats) -> float:
-    mean = np.average(effects, weights=shares)
-    return float(np.sqrt(np.average((effects - mean) ** 2, weights=shares)))
+def _category(category: Category, shape: pl.DataFrame) -> Input:
+    """The commonest values, from the one that counts most towards a yes."""
+    *named, (_, other) = shape.rows()
+    shares = category.shares or np.ones(len(named))
+    shown = [named[at] for at in np.argsort(np.negative(shares), kind="stable")[:_MOST_VALUES]]
+    weights = [*sorted(shown, key=lambda each: -each[1]), ("any other", other)]
+    return Input(category.name, weights, unlisted=len(named) - len(shown))

@@ -252,19 +252,25 @@ def anchors(result: Assessment) -> str:
         "give rows that you trust (--reference)": trains and not settings.reference,
         f"name an honest {party(result)} (--trust)": True,
         "give known shares (--population)": trains and not settings.population,
+        "leave smaller groups out (--min-group)": any(
+            len(each.groups) > 2 for each in result.evaluation.attributes.values()
+        ),
     }
     return f"{', '.join(way for way, open in ways.items() if open)}, or lower --tolerate"
 
 
 def best_threshold(result: Assessment) -> Threshold | None:
-    """The certified threshold that is the most accurate, or without labels the nearest in use."""
+    """The certified threshold that is the most accurate, or without labels the nearest in use.
+
+    One that gives almost everyone the same answer meets any target, so it does not count.
+    """
     rate = result.evaluation.positive_rate
     now = (rate and rate.value) or 0.0
     return max(
         (
             row
             for row in result.thresholds
-            if row.verdict == "certified" and 0 < row.positive_rate < 1
+            if row.verdict == "certified" and now / 10 < row.positive_rate < 1 - (1 - now) / 10
         ),
         key=lambda row: (row.accuracy or 0, -abs(row.positive_rate - now)),
         default=None,
@@ -282,7 +288,7 @@ def certified_thresholds(result: Assessment) -> str:
 
 
 def _cost_of_thresholds(audit: Audit) -> list[str]:
-    if not audit.thresholds or not has_target(audit):
+    if not audit.thresholds or not has_target(audit) or audit.new_bound is None:
         return []
     accuracy = audit.evaluation.accuracy.value
     if audit.verdict == "certified":
