@@ -70,7 +70,8 @@ def test_the_rows_of_training_certify_nothing_that_the_run_did_not(fairhold, tra
 
 
 def test_files_are_safe_to_publish_and_the_terminal_is_exact(fairhold, trained, tmp_path):
-    rows = pl.concat([patients(400, seed=7), patients(3, seed=8, groups=("X", "X"))])
+    rare = patients(3, seed=8, groups=("X", "X")).with_columns(pain=pl.lit("peculiar"))
+    rows = pl.concat([patients(200, seed=7), rare])
     rows.write_csv(tmp_path / "t.csv")
     printed = figures(fairhold, "audit", trained, tmp_path / "t.csv", "--out", tmp_path / "a.json")
     written = json.loads((tmp_path / "a.json").read_text())
@@ -79,6 +80,7 @@ def test_files_are_safe_to_publish_and_the_terminal_is_exact(fairhold, trained, 
         for each in (printed, written)
     ]
     assert counts == [3, 0]
+    assert ["peculiar" in str(each) for each in (printed, written)] == [True, False]
     assert printed["bound"] == written["bound"]
 
 

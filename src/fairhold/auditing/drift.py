@@ -46,7 +46,7 @@ def feature_shifts(schema: Schema, means: Floats, rows: float) -> Iterator[Shift
     """Each quantity's mean, and the share of each category or missing value that has shifted."""
     count, means = len(schema.quantities), means[: schema.width]
     shares, now = schema.frequencies[count:], np.clip(means[count:], 0, 1)
-    least = max(SMALL_EFFECT, _BY_CHANCE / np.sqrt(rows))
+    least = max(SMALL_EFFECT, _BY_CHANCE / float(np.sqrt(rows)))
     lacking = iter(now)
     for quantity, mean in zip(schema.quantities, means.tolist(), strict=False):
         # A missing value's feature is 0, which would pull the mean towards the centre.

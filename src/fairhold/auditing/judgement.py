@@ -18,6 +18,8 @@ from fairhold.objectives.fairness import Constraint, constraints
 from fairhold.result import Verdict
 
 UNLABELLED = "unlabelled_"
+BLUR = 9 / 4
+"""The most that a protected histogram is off in a cell, as a multiple of the site's `min_rows`."""
 
 
 @dataclass(frozen=True)
@@ -142,8 +144,7 @@ class Judge:
         """Allow for the rows that sites keep back, each with its stratum's typical weight."""
         hidden, typical = self.returns.hidden, ratio(claims.squares, claims.rows)
         omitted = self.returns.omitted * typical
-        # A site that hides small strata also blurs its histogram, by at most as many rows.
-        blur = blurred * (hidden + (hidden > 0)) * typical
+        blur = blurred * BLUR * (hidden + (hidden > 0)) * typical
         return replace(
             claims,
             rows=claims.rows + omitted,

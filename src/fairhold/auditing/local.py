@@ -17,6 +17,7 @@ from fairhold.data.sites import file_hashes, natural_clients
 from fairhold.errors import InputError
 from fairhold.outputs import RESULT_FILE, RUN_FILES, load_result
 from fairhold.report.files import Paths, check_outputs, read_about, write_documents
+from fairhold.report.wording import listed
 from fairhold.result import TARGET_SETTINGS, About, Audit, Result
 from fairhold.schema.labels import class_names, read_labels
 from fairhold.settings import MAX_CLIENTS, Settings, parse_settings
@@ -155,7 +156,7 @@ class _Sites:
         out: Paths,
         about: About | None,
     ) -> Audit:
-        answers, noted = dict[str, Answer](), dict[str, list[str]]()
+        answers, noted, unpublished = dict[str, Answer](), dict[str, list[str]](), set[str]()
         for name, columns in self.tables.items():
             names: tuple[str, ...] = (name,)
             client = None
@@ -165,16 +166,18 @@ class _Sites:
             answers |= scored.answers()
             for note in scored.notes:
                 noted.setdefault(note, []).append(name)
-        notes = [
-            note if len(names) == len(self.tables) else f"{', '.join(names)}: {note}"
-            for note, names in noted.items()
-        ]
+            unpublished.update(scored.feature_notes)
         hashes, conclusion = file_hashes(self.paths), Conclusion.of(question, answers, models)
 
         def concluded(exact: bool) -> Audit:
             found = conclusion.audit(trained, exact=exact)
             if trained and not set(hashes.values()).isdisjoint(trained.data_hashes.values()):
                 found = of_training_rows(found, trained)
+            notes = [
+                note if len(names) == len(self.tables) else f"{listed(names)}: {note}"
+                for note, names in noted.items()
+                if exact or note not in unpublished
+            ]
             return replace(found, notes=[*notes, *found.notes], data_hashes=hashes, about=about)
 
         if out:

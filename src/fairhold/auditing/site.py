@@ -13,6 +13,7 @@ from fairhold.data.source import read_weights
 from fairhold.errors import InputError
 from fairhold.federation.messages import Clients, Fields, Request, Responder, Setup, Task, respond
 from fairhold.federation.release import GRID, Release
+from fairhold.metrics.disclosure import few
 from fairhold.models import build_model
 from fairhold.objectives.binary import decide
 from fairhold.objectives.strata import CLASSES, by_label
@@ -64,6 +65,8 @@ class Scored:
     unlabelled: list[Decided]
     notes: list[str]
     """What looks wrong with the table. These may quote it, so a deployed site keeps them."""
+    feature_notes: list[str]
+    """Those of them that may quote one person's value."""
 
     def answers(
         self,
@@ -151,7 +154,8 @@ def score(
     else:
         decided = [_read(columns[each.name], each, settings.positive) for each in question.scorers]
         features = Features(np.empty((rows, 0), np.float32), np.empty((rows, 0), np.int32), 0)
-    notes = compare_features(columns, schema) + compare_groups(columns, schema)
+    feature_notes = compare_features(columns, schema)
+    notes = feature_notes + compare_groups(columns, schema)
     notes += undeclared_codes(columns, settings.label or "", settings.positive, settings.sensitive)
     labels: Ints = np.zeros(rows, np.int8)
     if settings.label:
@@ -167,7 +171,8 @@ def score(
     if not scored.any():
         raise InputError(f"No row of {columns.origin} has a score, so there is nothing to audit.")
     if not scored.all():
-        notes.append(f"Left out {counted(int((~scored).sum()))} with no score.")
+        left = int((~scored).sum())
+        notes.append(f"Left out {'a few rows' if few(left) else counted(left)} with no score.")
     weights = read_weights(columns[settings.weight]) if settings.weight else None
     strata = len(schema.strata)
     cell = strata_of(membership, np.maximum(labels, 0), schema, columns.origin)
@@ -192,7 +197,9 @@ def score(
     setup = Setup(
         settings, schema.strata, linear, schema.width, schema.dense_width, schema.frequencies
     )
-    return Scored(question, schema, Clients(setup, known, unknown), of_known, of_unknown, notes)
+    return Scored(
+        question, schema, Clients(setup, known, unknown), of_known, of_unknown, notes, feature_notes
+    )
 
 
 def _schema(settings: Settings, models: Sequence[TrainedModel]) -> Schema:

@@ -12,7 +12,7 @@ from fairhold.report.wording import counted
 from fairhold.result import Assessment, Audit, Result
 
 _COLOURS = {"certified": "green", "unverified": "yellow", "missed": "red", "no target": "yellow"}
-_MOST_CLIENTS_LISTED = 20
+_MOST_CLIENTS_LISTED = _MOST_NOTES_LISTED = 20
 _MOST_SITES_LISTED = _MOST_THRESHOLDS_LISTED = 8
 
 
@@ -69,9 +69,10 @@ def show_audit(audit: Audit, inputs: Iterable[str]) -> None:
         say()
         say("No rate, gap or feature has shifted since training.")
     _show_verdict(audit, inputs)
-    show_notes(
-        [*(f"{name} is in no figure: {why}." for name, why in audit.absent.items()), *audit.notes]
-    )
+    notes = [f"{name} is in no figure: {why}." for name, why in audit.absent.items()] + audit.notes
+    show_notes(notes[:_MOST_NOTES_LISTED])
+    if rest := notes[_MOST_NOTES_LISTED:]:
+        say(f"  --json has {counted(len(rest), 'more note')}.")
 
 
 def _show(table: figures.Table, title: str = "") -> None:
