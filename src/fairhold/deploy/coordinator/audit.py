@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from fairhold.auditing.local import _of_training_rows
+from fairhold.auditing.local import of_training_rows
 from fairhold.auditing.question import Question
 from fairhold.auditing.server import conclude
 from fairhold.deploy.coordinator.consortium import Consortium
@@ -56,4 +56,4 @@ def audit(
     }
     found = conclude(question, answers, models, trained=trained)
     fitted = any(not isinstance(reply, str) and reply.trained_on for reply in replies.values())
-    return _of_training_rows(found, trained) if fitted and trained else found
+    return of_training_rows(found, trained) if fitted and trained else found
