@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from fairhold import aggregators
+    from fairhold.auditing.local import audit, audit_scores
     from fairhold.errors import InputError, RunError
     from fairhold.estimator import FederatedClassifier
     from fairhold.experiments.sweeping import sweep
@@ -20,6 +21,8 @@ __all__ = [
     "Settings",
     "TrainedModel",
     "aggregators",
+    "audit",
+    "audit_scores",
     "load",
     "load_result",
     "simulate",
@@ -33,6 +36,8 @@ _HOMES = {
     "RunError": "errors",
     "Settings": "settings",
     "TrainedModel": "trained",
+    "audit": "auditing.local",
+    "audit_scores": "auditing.local",
     "load": "trained",
     "load_result": "outputs",
     "simulate": "simulation",

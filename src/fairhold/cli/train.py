@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from msgspec.structs import replace
 
+from fairhold.cli.auditing import about_file
 from fairhold.cli.options import out_folder, overwrite_flag, settings_options
 from fairhold.cli.terminal import compile_notice, progress_bar, say
 from fairhold.errors import RunError
@@ -22,31 +23,34 @@ MOST_ROWS_TO_TRAIN_AGAIN = 1_000_000
 @click.command()
 @out_folder
 @overwrite_flag
+@about_file
 @settings_options
-def command(settings: Settings, out: Path, overwrite: bool) -> None:
+def command(settings: Settings, out: Path, overwrite: bool, about: Path | None) -> None:
     """Train a fair model, and write it to DIR with report.html and result.json.
 
     DATA is a built-in name (adult, meps), one table, or one table for each client. After Ctrl-C,
     the same command carries on from where it stopped.
     """
     from fairhold.cli.summary import show_run
-    from fairhold.outputs import CHECKPOINT_FILE, prepare_folder, write_run
+    from fairhold.coordinator.training import Run
+    from fairhold.outputs import CHECKPOINT_FILE, claim_folder, write_run
+    from fairhold.report.files import read_about
     from fairhold.simulation import simulate
 
-    prepare_folder(out, overwrite)
-    checkpoint = out / CHECKPOINT_FILE
-    if checkpoint.exists():
-        say(f"Resuming from {checkpoint}.", stderr=True)
-    try:
-        with compile_notice(), progress_bar("Training") as progress:
-            run = simulate(settings, progress=progress, checkpoint=checkpoint)
-            run = _with_prices(run)
-    except KeyboardInterrupt:
+    text, checkpoint = read_about(about), out / CHECKPOINT_FILE
+    with claim_folder(out, overwrite):
         if checkpoint.exists():
-            raise RunError(f"Stopped. The same command resumes from {checkpoint}.") from None
-        raise
-    write_run(run, out)
-    checkpoint.unlink(missing_ok=True)
+            say(f"Resuming from {checkpoint}.", stderr=True)
+        try:
+            with compile_notice(), progress_bar("Training") as progress:
+                run = _with_prices(simulate(settings, progress=progress, checkpoint=checkpoint))
+        except KeyboardInterrupt:
+            if checkpoint.exists():
+                raise RunError(f"Stopped. The same command resumes from {checkpoint}.") from None
+            raise
+        run = Run(replace(run.result, about=text), run.model)
+        write_run(run, out)
+        checkpoint.unlink(missing_ok=True)
     show_run(run, out)
 
 

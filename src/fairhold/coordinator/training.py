@@ -143,7 +143,14 @@ def coordinate(
         msgspec.structs.replace(
             result, notes=[*schema.notes, *server.shortfall(), *result.notes], data_hashes=hashes
         ),
-        TrainedModel(schema, settings.model, server.setup.model, course.state.parameters),
+        TrainedModel(
+            schema,
+            settings.model,
+            server.setup.model,
+            course.state.parameters,
+            findings.calibration,
+            setup.favourable,
+        ),
     )
 
 

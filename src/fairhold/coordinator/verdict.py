@@ -30,14 +30,15 @@ def judge(
     else:
         return own, None, False
     clients = replace(clients, shares=anchors.population)
-    evidence = [clients] * len(setup.constraints)
-    measured = [optimism is not None and anchors.measure(each) for each in setup.constraints]
-    if optimism is not None and (rows := anchors.reference) is not None:
-        yeses = rows.weighted(decide(setup.model.logits(parameters, rows.features)))
-        reference = replace(server.reference_claims(rows.cell_sums(yeses)), optimism=optimism[1])
-        evidence = [reference if each else clients for each in measured]
-    new = establish(setup.constraints, evidence, new=True)
-    return own, new, new.met and (own.met or all(measured) or anchors.population is not None)
+    new = establish(setup.constraints, clients, new=True)
+    certified = new.met and (own.met or anchors.population is not None)
+    if certified or optimism is None or (rows := anchors.reference) is None:
+        return own, new, certified
+    yeses = rows.weighted(decide(setup.model.logits(parameters, rows.features)))
+    reference = replace(server.reference_claims(rows.cell_sums(yeses)), optimism=optimism[1])
+    evidence = [reference if anchors.measure(each) else clients for each in setup.constraints]
+    anchored = establish(setup.constraints, evidence, new=True, compared=claims)
+    return own, anchored if anchored.met or anchored.gap < new.gap else new, anchored.met
 
 
 def _held_out(training: Claims, evaluation: Replies) -> Claims:

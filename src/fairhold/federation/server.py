@@ -150,7 +150,7 @@ class Server:
             Claims.of(rows.mass, positives),
             people=rows.counts.astype(float),
             squares=rows.mass if rows.weights is None else rows.cell_sums(rows.weights**2),
-            min_group=1,
+            min_group=0,
         )
 
     def require_majority(self, replies: Sized, asked: int) -> None:

@@ -38,14 +38,22 @@ def margins(rates: Sequence[Rates], *, new: bool) -> Callable[[Rates, Constraint
 
 
 def establish(
-    constraints: Sequence[Constraint], claims: Claims | Sequence[Claims], *, new: bool = False
+    constraints: Sequence[Constraint],
+    claims: Claims | Sequence[Claims],
+    *,
+    new: bool = False,
+    compared: Claims | None = None,
 ) -> Guarantee:
     """The guarantee on the honest clients' own rows, or for `new` people like them.
 
-    Give one `Claims` for all of the constraints, or one for each.
+    Give one `Claims` for all of the constraints, or one for each. The groups that are large
+    enough in `compared` are the ones to compare, even where the claims have no rows of them.
     """
     claims = [claims] * len(constraints) if isinstance(claims, Claims) else claims
     rates = [Rates(said, each.members) for said, each in zip(claims, constraints, strict=True)]
+    for each in rates if compared else ():
+        assert compared
+        each.compared = Rates(compared, each.members).compared
     margin = margins(rates, new=new)
 
     def worst(each: Rates, constraint: Constraint) -> float:

@@ -42,7 +42,7 @@ def relabelled(stratum: Ints, label: Ints | int) -> Ints:
 
 def by_label(values: Array) -> Array:
     """Split a last axis of strata into two: combinations × labels."""
-    return values.reshape(*values.shape[:-1], -1, CLASSES)
+    return values.reshape(*values.shape[:-1], values.shape[-1] // CLASSES, CLASSES)
 
 
 @dataclass(frozen=True)

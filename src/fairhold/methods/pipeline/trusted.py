@@ -11,7 +11,7 @@ from fairhold.errors import InputError
 from fairhold.federation.server import Server
 from fairhold.methods.pipeline.stage import Count, Round, Stage
 from fairhold.metrics.gaps import accuracies, measurable_gaps
-from fairhold.models.logistic import Logistic
+from fairhold.models.linear import LinearModel
 from fairhold.objectives.binary import decide
 
 
@@ -65,7 +65,7 @@ class Validator:
     def __init__(self, server: Server, parameters: Floats, vectors: Floats) -> None:
         self.setup, self.data = server.setup, trusted_rows(server)
         self.models = np.vstack([vectors, parameters])
-        self.linear = isinstance(self.setup.model, Logistic)
+        self.linear = isinstance(self.setup.model, LinearModel)
         if self.linear:  # the logits of a mixture are the mixture of the logits
             self.logits = self._logits(self.models).astype(np.float32)
 

@@ -1,6 +1,7 @@
 """Decide: choose the threshold on hard counts. Each constant answer is a candidate."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from statistics import NormalDist
 from typing import NamedTuple
@@ -22,7 +23,7 @@ from fairhold.metrics.sets import Sets
 from fairhold.objectives.strata import by_label
 
 GIANT = 20.0
-"""The constant answer must lose even if f clients hold this many times the (f + 1)-th's rows."""
+"""The constant answer must lose even if f clients hold this many times the median one's rows."""
 THRESHOLDS = np.concatenate([[-np.inf], GRID, [np.inf]])
 
 
@@ -50,7 +51,9 @@ def decide(
 
     @cache
     def examine(place: int) -> tuple[float, Floats]:
-        claims = server.claims(REPORT, counts[..., place], disproved)
+        # Training left a margin for noisy counts. A move on a blurred histogram needs its own.
+        blur = place != DECISION and bool(np.any(server.setup.noise.sums(REPORT.name, "gradients")))
+        claims = replace(server.claims(REPORT, counts[..., place], disproved), noise=float(blur))
         pairs, covered = worst_pairs(claims, own[..., place], optimism, server)
         return sum(pair.price * max(pair.excess, 0) for pair in pairs), covered
 
@@ -114,7 +117,7 @@ def _beats_constant(
 
 def _pooled_survival(counts: Floats, pooled: Pool, sets: Sets, server: Server) -> Floats:
     """Each stratum's share of yeses at each threshold, under the limit on each client's pull."""
-    weights = pooled.own.max(axis=1) * ~np.isnan(counts).any(axis=(1, 2))
+    weights = pooled.weights * ~np.isnan(counts).any(axis=(1, 2))
     rows = server.roll.mass * (weights > 0)[:, None]
     shares = ratio(np.nan_to_num(counts), rows[..., None]).clip(0, 1)
     rows *= limit.size_weights(rows, sets)[:, None]

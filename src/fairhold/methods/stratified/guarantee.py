@@ -13,6 +13,7 @@ from fairhold.arrays import Floats, ratio
 from fairhold.federation.server import Server
 from fairhold.methods.stratified.limit import limit_rates
 from fairhold.methods.stratified.pool import Pool
+from fairhold.methods.stratified.tasks import TEMPERATURE
 from fairhold.metrics.bound import Case, Claims, Rates
 from fairhold.metrics.guarantee import margins
 from fairhold.metrics.sets import Sets
@@ -51,32 +52,46 @@ def worst_pairs(
         reference = reference and replace(reference, optimism=optimism[1])
     elif holdout := setup.settings.holdout:  # only the held-out rows will speak for new people
         claims = replace(claims, squares=claims.squares / holdout)
-    claims, believed = replace(claims, shares=shares), np.ones(len(claims.rows))
-    trusting = Sets(0, claims.sets.trusted)
-    measured: list[tuple[Constraint, Rates, Floats | None]] = []
-    for constraint in (each for each in setup.constraints if each.limit < 1):
-        if reference and anchors.measure(constraint):
-            rates = Rates(reference, constraint.members)
-            rates.compared &= Rates(claims, constraint.members).compared
-            measured.append((constraint, rates, None))
-        elif (rates := Rates(claims, constraint.members)).compared.sum() > 1:
-            rates, weights = limit_rates(rates, _room(constraint, rates))
-            if not setup.settings.certify:
-                rates = Rates(replace(rates.claims, sets=trusting), constraint.members)
-            measured.append((constraint, rates, weights))
-            believed = np.minimum(believed, weights)
-    margin = margins([rates for _, rates, _ in measured], new=True)
-    pairs = []
-    for constraint, rates, kept in measured:
+    claims, covered = replace(claims, shares=shares), np.ones(len(claims.rows))
+    constraints = [each for each in setup.constraints if each.limit < 1]
+    reported = [Rates(claims, each.members) for each in constraints]
+    margin, pairs = margins(reported, new=True), list[Pair]()
+
+    def on(constraint: Constraint, rates: Rates, kept: Floats | None, floor: float) -> list[Pair]:
         room, wanted = _room(constraint, rates), margin(rates, constraint)
-        # A margin as wide as the target cannot be met, so it is given up gradually.
-        cases = rates.worst(constraint, np.minimum(wanted, 2 * (room - wanted)).clip(0))
-        prices = _prices(constraint, cases, claims, room)
-        for worst, price in zip(cases, prices, strict=True):
-            for case in rates.rivals(constraint, worst, max(most // len(cases), 1)):
-                cells = _cell_weights(constraint, rates, case, kept, len(claims.rows))
-                pairs.append(Pair(case.value - constraint.limit, room, price, cells))
-    return pairs, believed
+        # A margin as wide as the target cannot be met, so it is given up gradually, to a floor.
+        taken = np.minimum(wanted, np.maximum(2 * (room - wanted), floor * room))
+        cases = rates.worst(constraint, taken)
+        return [
+            Pair(
+                case.value - constraint.limit,
+                room,
+                price,
+                _cells(constraint, rates, case, kept, len(covered)),
+            )
+            for worst, price in zip(cases, _prices(constraint, cases, claims, room), strict=True)
+            for case in rates.rivals(constraint, worst, max(most // len(cases), 1))
+        ]
+
+    for constraint, rates in zip(constraints, reported, strict=True):
+        if rates.compared.sum() < 2:
+            continue
+        floor = 1 / 2 if claims.noise else 0  # or noisy counts would miss half of the time
+        if reference and anchors.measure(constraint):
+            # The reference rows and the raw counts each give a bound, so the tighter one serves.
+            own = Rates(reference, constraint.members)
+            own.compared = rates.compared
+            both = (
+                on(constraint, own, None, 3 / 4),
+                on(constraint, rates, np.ones_like(covered), floor),
+            )
+            pairs += min(both, key=lambda each: each[0].excess if each else np.inf)
+            continue
+        rates, kept = limit_rates(rates, _room(constraint, rates))
+        if not setup.settings.certify:
+            rates = Rates(replace(rates.claims, sets=Sets(0, claims.sets.trusted)), rates.members)
+        pairs, covered = pairs + on(constraint, rates, kept, floor), np.minimum(covered, kept)
+    return pairs, covered
 
 
 def optimism(pooled: Pool, pushes: Floats, leverage: float, server: Server) -> Floats:
@@ -84,15 +99,17 @@ def optimism(pooled: Pool, pushes: Floats, leverage: float, server: Server) -> F
     at the clients and on the reference rows.
 
     Leaving out a row moves its logit by its leverage times its term in the Lagrangian's gradient.
-    At the threshold that term is ½ - y, plus its weight in the constraints times the mean of σ',
-    which is 1/6. The rate moves by that shift times the density of scores there.
+    At the threshold that term is ½ - y, plus its weight in the constraints times the smoothed
+    decision's mean slope there. The rate moves by that shift times the density of scores there.
     """
     reference, labels = server.anchors.reference, server.setup.strata.labels
     rows = np.stack([pooled.mix, pooled.mix if reference is None else reference.counts[0]])
     weights = ratio(np.stack([pushes[:-1].sum(axis=0), pushes[-1]]), rows / pooled.mix.sum())
     at_clients = (pooled.within * pooled.slopes[:-1, :, -1]).sum(axis=0)
     density = np.stack([at_clients, pooled.slopes[-1, :, -1]])
-    return np.asarray(leverage * density * (weights / 6 + np.outer([1, 0], 0.5 - labels)))
+    return np.asarray(
+        leverage * density * (weights / (6 * TEMPERATURE) + np.outer([1, 0], 0.5 - labels))
+    )
 
 
 def _room(constraint: Constraint, rates: Rates) -> float:
@@ -114,7 +131,7 @@ def _prices(constraint: Constraint, cases: Sequence[Case], claims: Claims, room:
     return np.asarray(PRICE * share[groups].min(axis=1) + doubt * claimed[groups].min(axis=1))
 
 
-def _cell_weights(
+def _cells(
     constraint: Constraint, rates: Rates, case: Case, kept: Floats | None, clients: int
 ) -> Floats:
     on_terms = constraint.high * rates.mix[case.higher] - constraint.low * rates.mix[case.lower]

@@ -5,10 +5,16 @@ full up to an allowance: its sampling noise, plus a multiple of the (f + 1)-th l
 noise. At least one of any f + 1 clients is honest, so liars cannot raise their own allowance.
 """
 
+import os
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+
+PW = float(os.environ.get("PW", 2))
+GP = float(os.environ.get("GP", 2))
+GM = float(os.environ.get("GM", 4))
+CV = float(os.environ.get("CV", 0))
 
 from fairhold.arrays import Bools, Floats, ratio
 from fairhold.metrics.bound import Rates
@@ -29,7 +35,7 @@ def corroborated(values: Floats, sets: Sets) -> Floats:
 def kept(pulls: Floats, noise: Floats, sets: Sets, multiple: float = MULTIPLE) -> Floats:
     """The share of each pull that counts. Past the allowance, a harder pull moves less."""
     allowed = noise + multiple * corroborated(np.maximum(pulls - noise, 0), sets)
-    return np.where(sets.trusted, 1, np.minimum(ratio(allowed, pulls, 1), 1) ** 2)
+    return np.where(sets.trusted, 1, np.minimum(ratio(allowed, pulls, 1), 1) ** PW)
 
 
 def median(values: Floats, held: Bools) -> Floats:
@@ -61,11 +67,11 @@ def vector_weights(
     return kept(lengths, DEVIATIONS * root * median(ratio(lengths, root), root > 0), sets)
 
 
-def size_weights(rows: Floats, sets: Sets, multiple: float = WIDE_MULTIPLE) -> Floats:
-    """The weights that leave no client larger than a multiple of the (f + 1)-th largest."""
+def size_weights(rows: Floats, sets: Sets, multiple: float = MULTIPLE) -> Floats:
+    """The weights that leave no client larger than a multiple of the median one."""
     sizes = rows.sum(axis=1)
-    share = ratio(multiple * corroborated(sizes, sets), sizes, 1)
-    return np.where(sets.trusted, 1, np.minimum(share, 1))
+    share = ratio(multiple * median(sizes, sizes > 0), sizes, 1)
+    return np.where(sets.trusted | (not sets.tolerate), 1, np.minimum(share, 1))
 
 
 def label_weights(rows: Floats, sets: Sets) -> Floats:
@@ -95,8 +101,15 @@ def limit_rates(rates: Rates, floor: float) -> tuple[Rates, Floats]:
     variance = centre * (1 - centre) * (ratio(1, people) + ratio(1, sets.least(people)))
     variance += 2 * ratio(claims.noise, rows) ** 2
     noise = np.sqrt(np.sort(share**2 * variance @ mix.T**2, axis=1)[:, -2:].sum(axis=1))
-    allowed = DEVIATIONS * noise + floor / max(sets.tolerate, 1)
-    weights = heard * kept(np.ptp(pulls, axis=1), allowed, sets, WIDE_MULTIPLE)
+    P = np.ptp(pulls, axis=1)
+    c = corroborated(np.maximum(P - DEVIATIONS * noise, 0), sets)
+    f = max(sets.tolerate, 1)
+    allowed = DEVIATIONS * noise + max(floor / f, GM * c) / max(
+        1 - CV * f * c / max(floor, 1e-9), 1e-9
+    )
+    weights = heard * np.where(
+        sets.trusted | (sets.tolerate == 0), 1, np.minimum(ratio(allowed, P, 1), 1) ** GP
+    )
     own_share = np.where(checked @ rates.terms > 0, weights[:, None], heard[:, None])
     drawn = own_share * claims.most + (1 - own_share) * (centre @ rates.terms) * claims.rows
     return Rates(replace(claims, fewest=drawn, most=drawn), rates.members), weights

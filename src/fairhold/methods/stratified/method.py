@@ -15,7 +15,7 @@ from fairhold.methods.stratified.guarantee import Pair, optimism, worst_pairs
 from fairhold.methods.stratified.pool import Pool, pool
 from fairhold.methods.stratified.selection import Selection
 from fairhold.methods.stratified.solver import Problem, Solver
-from fairhold.methods.stratified.tasks import HISTOGRAM, REPORT
+from fairhold.methods.stratified.tasks import HISTOGRAM, REPORT, STEEPEST
 from fairhold.metrics.bound import BATCH, Claims
 from fairhold.models.linear import Curvature, LinearModel
 from fairhold.settings import TrainingSettings
@@ -24,6 +24,8 @@ MOST_STEPS = 100
 TOLERANCE = 0.02
 """Training has converged when a step promises this share of the loss that sampling noise costs. It
 also aims this share of the target inside it, and comes this near to a share that is selected."""
+DAMPING = 2.0
+"""Added noise moves a weight by at most the inverse of this in a step, at one deviation."""
 REVERSED = (
     "The model that fits the other clients gives its negative rows clearly higher scores than its "
     "positive rows. Its label is probably reversed: check how its table codes it."
@@ -43,6 +45,8 @@ class StratifiedState(State):
     means: Floats | None = None
     """Each cell's mean features, from a report at θ = 0."""
     last: Report | None = None
+    slopes: Floats | None = None
+    """A running mean of the cells' slopes, where they are noisy."""
     column: Floats | None = None
     """The last column of the loss's Hessian."""
     weights: Floats = field(default_factory=lambda: np.ones(1))
@@ -86,16 +90,19 @@ class Stratified(Method[StratifiedState]):
         )
 
     def step(self, state: StratifiedState, server: Server) -> StratifiedState:
-        first, report = state.last is None, _check(state, server)
+        last, report = state.last, _check(state, server)
+        first = last is None
         claims = server.claims(REPORT, report.positives, state.disproved)
-        usable, metric = _usable(state, claims), _curvature(state, server).solve
-        pooled = pool(report, state.means, usable, claims.sets, metric, server)
+        usable, metric = _usable(state, claims), state.descent.inverse(_curvature(state, server))
+        pooled = pool(report, last, state.means, usable, claims.sets, metric, server)
         _record(state, pooled)
 
         problem, excess = _pose(state, claims, pooled, first, server)
         step, multipliers, promise = state.descent.step(state.parameters, problem)
         freedom = problem.curvature.freedom
         settled = not first and 2 * problem.rows * promise <= TOLERANCE * freedom
+        if problem.noise:  # it hides convergence, so average over a fixed number of rounds
+            settled = state.step >= MOST_STEPS // 3 and server.setup.noise.rounds is None
         closed = ((excess <= 0) | (multipliers >= problem.prices)).all()
         if share := server.setup.settings.select:
             allowed = TOLERANCE * min(share, 1 - share) + 1 / problem.rows
@@ -105,7 +112,7 @@ class Stratified(Method[StratifiedState]):
 
         if state.column is not None and state.descent.last:
             leverage = freedom / state.column[-1]
-            state.optimism = optimism(pooled, state.descent.last[2], leverage, server)
+            state.optimism = optimism(pooled, state.descent.last[1], leverage, server)
         if share:
             state.threshold += state.selection.follow(step, pooled)
         state.parameters = state.parameters + step
@@ -168,9 +175,14 @@ def _curvature(state: StratifiedState, server: Server) -> Curvature:
     model, roll = server.setup.model, server.roll
     if not isinstance(model, LinearModel) or state.column is None:
         return Curvature(lambda vectors: vectors / roll.rows.sum(), 0.0)
-    noise = np.mean(server.setup.noise.sums(REPORT.name, "gradients")) ** 2
-    noise *= np.count_nonzero(roll.rows) / (server.setup.noise.rounds or 1) ** 0.5
-    return model.curvature(state.column, state.parameters, float(noise))
+    damping = DAMPING * np.sqrt(_noise(server)) * state.descent.pace
+    return model.curvature(state.column, state.parameters, float(damping))
+
+
+def _noise(server: Server) -> float:
+    """The variance that protection adds to each coordinate of the summed gradient."""
+    deviations = server.setup.noise.sums(REPORT.name, "gradients")
+    return float(np.mean(deviations) ** 2 * np.count_nonzero(server.roll.rows))
 
 
 def _pose(
@@ -179,12 +191,12 @@ def _pose(
     """This round's problem, which aims inside the limits, and each excess over the limit itself."""
     setup, rows, yeses = server.setup, pooled.mix.sum(), pooled.reference_yeses
     if isinstance(setup.model, LinearModel):  # for a calibrated model, E|σ(z) - y| = 2σ'(z)
-        errors = pooled.mix * (1 - 2 * setup.strata.labels) @ pooled.gradients
-        state.column = np.abs(errors) / 2 + np.finfo(float).eps
+        state.column = pooled.mix * (0.5 - setup.strata.labels) @ pooled.gradients
+        state.column[-1] = max(state.column[-1], 1)
     pairs: list[Pair] = []
     if not first:  # at first everyone has the same answer, and the gaps say nothing
         pairs, state.covered = worst_pairs(claims, yeses, state.optimism, server, BATCH)
-    cells = pooled.spread(np.reshape([pair.cells for pair in pairs], (-1, *pooled.overall.shape)))
+    cells = np.reshape([pair.cells for pair in pairs], (-1, *pooled.overall.shape))
     excess, room, prices = np.reshape([pair[:3] for pair in pairs], (-1, 3)).T.copy()
     aimed = excess + TOLERANCE * room
     if (share := setup.settings.select) and not first:
@@ -192,7 +204,19 @@ def _pose(
         state.selection.observe(float(rate) - share)
         cells, aimed = state.selection.restate(cells, aimed, pooled)
     gradient, curvature = pooled.mix @ pooled.gradients / rows, _curvature(state, server)
-    return Problem(gradient, rows, curvature, pooled.slopes, cells, aimed, prices), excess
+    changes = pooled.mix @ pooled.changes[0] / rows, pooled.changes[1]
+    noise, slopes = 0.0, pooled.slopes
+    if variance := _noise(server):
+        fresh, probe = state.descent.pace / 2, server.random("probe").choice([-1, 1], len(gradient))
+        earlier = slopes if state.slopes is None else state.slopes
+        state.slopes = slopes = earlier + fresh * (slopes - earlier)
+        trace = float(probe @ curvature.solve(probe))  # Hutchinson's (1989) estimate
+        noise, aimed = variance * trace / rows, aimed / np.sqrt(state.descent.pace)
+        if state.descent.last:  # a push along a slope's own noise only seems to close a gap
+            deviation = np.mean(setup.noise.sums(REPORT.name, "rate_gradients")) * STEEPEST
+            blurred = state.descent.last[1][:-1] * ratio(deviation, claims.rows) ** 2
+            aimed += fresh / (2 - fresh) * rows * trace * np.tensordot(cells[:, :-1], blurred, 2)
+    return Problem(gradient, rows, curvature, slopes, cells, aimed, prices, noise, changes), excess
 
 
 def _end(state: StratifiedState, report: Report, pooled: Pool, server: Server) -> StratifiedState:

@@ -1,5 +1,6 @@
 """Sequential quadratic programming, with an L-BFGS model of the Lagrangian's curvature."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from fairhold.arrays import Floats, kernel
 from fairhold.models.linear import Curvature
 
 MEMORY = 20
+AVERAGING = 4
 RADIUS = 0.5
 """The longest step, in the starting metric: about one unit in a typical logit."""
 
@@ -25,6 +27,10 @@ class Problem(NamedTuple):
     """Each constraint's weights on the cells' rates."""
     excess: Floats
     prices: Floats
+    noise: float
+    """The fall that the added noise alone seems to promise."""
+    changes: tuple[Floats, Floats]
+    """How `gradient` and `slopes` changed over the last step."""
 
 
 @dataclass
@@ -33,43 +39,57 @@ class Solver:
     and a zigzag between constraints. No step needs a value of the loss, which could be forged."""
 
     pace: float = 1.0
+    count: int = 0
     steps: list[Floats] = field(default_factory=list)
     changes: list[Floats] = field(default_factory=list)
-    """The change over each step in the Lagrangian's gradient, without the prior."""
-    last: tuple[Floats, Floats, Floats] | None = None
-    """Where the last step began, that gradient there, and each cell's weight in the Lagrangian."""
+    """The change over each step in the summed Lagrangian's gradient, without the prior."""
+    last: tuple[Floats, Floats] | None = None
+    """Where the last step began, and each cell's weight in the Lagrangian."""
+    taken: int = 0
 
     def step(self, parameters: Floats, problem: Problem) -> tuple[Floats, Floats, float]:
         """The step, its multipliers, and the fall in the Lagrangian that it promises."""
         taken = np.zeros_like(parameters)
         if self.last:
             taken = parameters - self.last[0]
-            change = problem.gradient + np.tensordot(self.last[2], problem.slopes, 2) - self.last[1]
-            if taken @ change > 0:
+            bend = np.tensordot(self.last[1], problem.changes[1], 2)
+            # Only the loss is convex, and the constraints must not cancel its curvature.
+            change = problem.changes[0] + bend * (taken @ bend > 0)
+            seen = problem.rows * change @ problem.curvature.solve(change)
+            if taken @ change > 0 and seen > 4 * problem.noise:  # twice what two draws differ by
                 self.steps = [*self.steps, taken][-MEMORY:]
-                self.changes = [*self.changes, change][-MEMORY:]
+                self.changes = [*self.changes, problem.rows * change][-MEMORY:]
         jacobian = np.tensordot(problem.cells, problem.slopes, 2)
         prior = problem.curvature.prior(parameters) / problem.rows
-        directions = self._inverse(np.vstack([problem.gradient + prior, jacobian]), problem)
+        wanted = problem.rows * np.vstack([problem.gradient + prior, jacobian])
+        directions = self.inverse(problem.curvature)(wanted)
         free, closing, multipliers = -directions[0], directions[1:], np.zeros(len(jacobian))
         _ascend(jacobian @ closing.T, problem.excess + jacobian @ free, problem.prices, multipliers)
         gradient = problem.gradient + multipliers @ jacobian
-        self.last = parameters, gradient, np.tensordot(multipliers, problem.cells, 1)
+        self.last = parameters, np.tensordot(multipliers, problem.cells, 1)
         self.pace = paced(self.pace, turned=float((gradient + prior) @ taken) > 0)
+        self.taken += 1
+        if problem.noise:  # a harmonic pace averages it out (Robbins and Monro 1951)
+            self.pace = max(self.pace, AVERAGING / (AVERAGING + self.taken))
         step = free - multipliers @ closing
         fall = max(float(-step @ (gradient + prior)), 0)
         return self.pace * step * RADIUS / max(fall**0.5, RADIUS), multipliers, self.pace * fall / 2
 
-    def _inverse(self, vectors: Floats, problem: Problem) -> Floats:
-        """Each row times the inverse Hessian, by the two-loop recursion (Nocedal 1980)."""
-        steps, changes = np.reshape([self.steps, self.changes], (2, -1, vectors.shape[1]))
-        changes = changes + problem.curvature.prior(steps) / problem.rows
-        # Each loop is a triangular system in the products of the steps and the changes.
+    def inverse(self, curvature: Curvature) -> Callable[[Floats], Floats]:
+        """What multiplies vectors by the summed loss's inverse Hessian (Byrd et al. 1994)."""
+        if not self.steps:
+            return curvature.solve
+        steps = np.array(self.steps)
+        changes = self.changes + curvature.prior(steps)
         products = np.triu(steps @ changes.T)
-        first = np.linalg.solve(products, steps @ vectors.T)
-        vectors = problem.rows * problem.curvature.solve(vectors - first.T @ changes)
-        second = np.diag(products)[:, None] * first - changes @ vectors.T
-        return np.asarray(vectors + np.linalg.solve(products.T, second).T @ steps)
+        inverse = np.linalg.inv(products)
+
+        def solve(vectors: Floats) -> Floats:
+            first = vectors @ steps.T @ inverse.T
+            vectors = curvature.solve(vectors - first @ changes)
+            return vectors + (first * np.diag(products) - vectors @ changes.T) @ inverse @ steps
+
+        return solve
 
 
 def paced(pace: float, *, turned: bool) -> float:

@@ -15,8 +15,9 @@ from fairhold.federation.messages import (
 from fairhold.federation.release import GRID
 from fairhold.objectives.binary import decide, residuals, smooth_decision
 
-STEEPEST = 1 / 4
-"""The largest slope of σ."""
+TEMPERATURE = 2 / 3
+"""A rate is smoothed to the mean of σ((z - threshold) / TEMPERATURE), which has a gradient."""
+STEEPEST = 1 / (4 * TEMPERATURE)
 
 
 def _report_form(setup: Setup, request: Request) -> dict[str, Field]:
@@ -29,12 +30,12 @@ def _report_form(setup: Setup, request: Request) -> dict[str, Field]:
 
 
 def _report(clients: Clients, request: Request) -> Fields:
-    """Each cell's mean gradient of the loss, its mean gradient of σ(z - threshold) over
+    """Each cell's mean gradient of the loss, its mean gradient of the smoothed rate over
     `STEEPEST`, and its count of yeses."""
     cohort, release = clients.cohort, clients.release
     logits = clients.setup.model.logits(request.parameters, cohort.features)
     margins = logits - request.values["threshold"]
-    _, slopes = smooth_decision(margins.astype(np.float32), 1)
+    _, slopes = smooth_decision(margins.astype(np.float32), TEMPERATURE)
     coefficients = np.stack(
         [residuals(logits.astype(np.float32), cohort.labels), slopes / STEEPEST]
     )
