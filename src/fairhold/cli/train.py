@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -38,12 +39,14 @@ def command(settings: Settings, out: Path, overwrite: bool, about: Path | None) 
     from fairhold.simulation import simulate
 
     text, checkpoint = read_about(about), out / CHECKPOINT_FILE
+    warn = partial(say, stderr=True)
     with claim_folder(out, overwrite):
         if checkpoint.exists():
             say(f"Resuming from {checkpoint}.", stderr=True)
         try:
             with compile_notice(), progress_bar("Training") as progress:
-                run = _with_prices(simulate(settings, progress=progress, checkpoint=checkpoint))
+                run = simulate(settings, progress=progress, checkpoint=checkpoint, warn=warn)
+                run = _with_prices(run)
         except KeyboardInterrupt:
             if checkpoint.exists():
                 raise RunError(f"Stopped. The same command resumes from {checkpoint}.") from None

@@ -75,7 +75,8 @@ class Rates:
     the groups themselves or, with known shares, the strata.
     """
 
-    def __init__(self, claims: Claims, members: Floats) -> None:
+    def __init__(self, claims: Claims, members: Floats, compared: Bools | None = None) -> None:
+        """The groups `compared` are by default those with enough rows."""
         self.claims, self.members = claims, members
         self.terms: Floats = members
         self.mix: Floats = np.eye(len(members))
@@ -86,7 +87,9 @@ class Rates:
             each @ self.terms.T for each in (claims.rows, claims.fewest, claims.most)
         )
         self.people = claims.people @ members.T
-        self.compared: Bools = (self.people.sum(axis=0) >= claims.min_group) & self.mix.any(axis=1)
+        large = (self.people.sum(axis=0) >= claims.min_group) & self.mix.any(axis=1)
+        self.compared: Bools = large if compared is None else compared
+        self.pairs = np.outer(self.compared, self.compared) & ~np.eye(len(members), dtype=bool)
         self.pooled = ratio((self.fewest + self.most).sum(axis=0) / 2, self.rows.sum(axis=0))
 
     def worst(self, constraint: Constraint, margins: Floats | float = 0.0) -> list[Case]:
@@ -94,8 +97,7 @@ class Rates:
         high, low = (each.max(axis=0) for each in (self._extremes[0], -self._extremes[1]))
         margins = np.broadcast_to(margins, (len(high), len(high)))
         ceilings = np.add.outer(constraint.high * high, constraint.low * low) + margins
-        pairs = np.outer(self.compared, self.compared) & ~np.eye(len(high), dtype=bool)
-        waiting = np.flatnonzero(pairs)
+        waiting = np.flatnonzero(self.pairs)
         waiting = waiting[np.argsort(-ceilings.ravel()[waiting], kind="stable")]
         cases: list[Case] = []
         while len(waiting) and (not cases or ceilings.flat[waiting[0]] > cases[0].value):

@@ -11,6 +11,8 @@ from fairhold.arrays import Floats
 from fairhold.metrics.bound import Claims, Rates
 from fairhold.objectives.fairness import Constraint
 
+Margins = Callable[[Rates, Constraint], Floats]
+
 
 @dataclass(frozen=True)
 class Guarantee:
@@ -25,7 +27,7 @@ class Guarantee:
     """By attribute, the groups that have too few rows to be compared."""
 
 
-def margins(rates: Sequence[Rates], *, new: bool) -> Callable[[Rates, Constraint], Floats]:
+def margins(rates: Sequence[Rates], *, new: bool) -> Margins:
     """What to add to each pair of groups, so that all of these bounds hold at once."""
     sizes = [int(each.compared.sum()) for each in rates]
     terms, pairs = sum(len(each.terms) for each in rates), sum(comb(size, 2) for size in sizes)
@@ -50,10 +52,10 @@ def establish(
     enough in `compared` are the ones to compare, even where the claims have no rows of them.
     """
     claims = [claims] * len(constraints) if isinstance(claims, Claims) else claims
-    rates = [Rates(said, each.members) for said, each in zip(claims, constraints, strict=True)]
-    for each in rates if compared else ():
-        assert compared
-        each.compared = Rates(compared, each.members).compared
+    rates = [
+        Rates(said, each.members, Rates(compared, each.members).compared if compared else None)
+        for said, each in zip(claims, constraints, strict=True)
+    ]
     margin = margins(rates, new=new)
 
     def worst(each: Rates, constraint: Constraint) -> float:

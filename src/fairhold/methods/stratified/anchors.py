@@ -5,6 +5,7 @@ import numpy as np
 from fairhold.arrays import Floats, ratio
 from fairhold.federation.messages import Clients, Fields, Request, Task
 from fairhold.federation.server import Server
+from fairhold.metrics.sets import Sets
 from fairhold.objectives.strata import by_label
 
 
@@ -19,23 +20,26 @@ def at_reference(task: Task, parameters: Floats, threshold: float, server: Serve
     return task.answer(Clients(setup, rows, rows, min_rows=1), request)
 
 
-def shares(counted: Floats, errors: Floats, reference_errors: Floats, server: Server) -> Floats:
+def shares(
+    counted: Floats, scores: Floats, reference: Floats, sets: Sets, server: Server
+) -> Floats:
     """Each stratum's part in the loss, on any scale: as counted, unless an anchor gives it.
 
-    `errors` are the strata's means of σ(z) - y, at the clients and on the reference rows.
+    `scores` and `reference` are the strata's means of σ(z), at the median client and on the
+    reference rows.
     """
-    anchors = server.anchors
+    anchors, rows = server.anchors, by_label(server.roll.mass)
     if anchors.population is not None:
         return anchors.population
-    if anchors.reference is None:
-        return counted
-    if anchors.labelled:
-        return np.asarray(anchors.reference.mass[0])
+    if anchors.reference is None or anchors.labelled:
+        return counted if anchors.reference is None else anchors.reference.mass[0]
     # A group's mean score lies between its two labels' means, in the ratio of their shares. While
     # the scores do not tell the labels apart, that leans on the counts.
-    sizes, noise = by_label(anchors.reference.mass[0])[:, :1], by_label(anchors.reference.counts[0])
-    low, high = by_label(errors + server.setup.strata.labels).T
-    score, noise = by_label(reference_errors)[:, 0], ratio(1, noise[:, 0], 1)
+    (low, high), score = by_label(scores).T, by_label(reference)[:, 0]
+    noise = ratio(1, by_label(anchors.reference.counts[0])[:, 0], 1)
     reported = ratio(by_label(counted)[:, 1], by_label(counted).sum(axis=1))
     rate = ((high - low) * (score - low) + noise * reported) / ((high - low) ** 2 + noise)
-    return np.asarray((sizes * np.column_stack([1 - rate, rate]).clip(0, 1)).ravel())
+    # The honest clients' own rate is that of one of the sets.
+    no, yes = (sets.highest(each, rows.sum(axis=2))[0] for each in np.moveaxis(rows, 2, 0))
+    rate = rate.clip(1 - no, yes)
+    return np.ravel(by_label(anchors.reference.mass[0])[:, :1] * np.column_stack([1 - rate, rate]))

@@ -15,7 +15,7 @@ from fairhold.methods.stratified.limit import limit_rates
 from fairhold.methods.stratified.pool import Pool
 from fairhold.methods.stratified.tasks import TEMPERATURE
 from fairhold.metrics.bound import Case, Claims, Rates
-from fairhold.metrics.guarantee import margins
+from fairhold.metrics.guarantee import Margins, margins
 from fairhold.metrics.sets import Sets
 from fairhold.objectives.fairness import Constraint
 
@@ -77,10 +77,9 @@ def worst_pairs(
         if rates.compared.sum() < 2:
             continue
         floor = 1 / 2 if claims.noise else 0  # or noisy counts would miss half of the time
-        if reference and anchors.measure(constraint):
+        own = reference and Rates(reference, constraint.members, rates.compared)
+        if own and anchors.measure(constraint) and _can_show(constraint, own, margin):
             # The reference rows and the raw counts each give a bound, so the tighter one serves.
-            own = Rates(reference, constraint.members)
-            own.compared = rates.compared
             both = (
                 on(constraint, own, None, 3 / 4),
                 on(constraint, rates, np.ones_like(covered), floor),
@@ -110,6 +109,11 @@ def optimism(pooled: Pool, pushes: Floats, leverage: float, server: Server) -> F
     return np.asarray(
         leverage * density * (weights / (6 * TEMPERATURE) + np.outer([1, 0], 0.5 - labels))
     )
+
+
+def _can_show(constraint: Constraint, rates: Rates, margin: Margins) -> bool:
+    widest = margin(rates, constraint).max(initial=0, where=rates.pairs)
+    return bool(widest < _room(constraint, rates))
 
 
 def _room(constraint: Constraint, rates: Rates) -> float:

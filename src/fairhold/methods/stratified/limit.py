@@ -3,18 +3,15 @@
 A client's *pull* is how far its report moves a pooled figure from the median client's. It counts in
 full up to an allowance: its sampling noise, plus a multiple of the (f + 1)-th largest excess over
 noise. At least one of any f + 1 clients is honest, so liars cannot raise their own allowance.
+
+A pull on a gap is clipped to its allowance. In the loss, where to drop a client costs little, its
+weight is the square of the share that is kept, so a harder pull moves the model less.
 """
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-
-PW = float(os.environ.get("PW", 2))
-GP = float(os.environ.get("GP", 2))
-GM = float(os.environ.get("GM", 4))
-CV = float(os.environ.get("CV", 0))
 
 from fairhold.arrays import Bools, Floats, ratio
 from fairhold.metrics.bound import Rates
@@ -24,7 +21,7 @@ from fairhold.objectives.strata import by_label
 DEVIATIONS = 2.0
 MULTIPLE = 2.0
 WIDE_MULTIPLE = 4.0
-"""For gaps and sizes, where to limit an honest client is to miss the target or to lose its rows."""
+"""For a gap, where to limit an honest client is to miss the target."""
 
 
 def corroborated(values: Floats, sets: Sets) -> Floats:
@@ -32,10 +29,12 @@ def corroborated(values: Floats, sets: Sets) -> Floats:
     return np.asarray(np.sort(values, axis=0)[-min(sets.tolerate + 1, len(values))])
 
 
-def kept(pulls: Floats, noise: Floats, sets: Sets, multiple: float = MULTIPLE) -> Floats:
-    """The share of each pull that counts. Past the allowance, a harder pull moves less."""
-    allowed = noise + multiple * corroborated(np.maximum(pulls - noise, 0), sets)
-    return np.where(sets.trusted, 1, np.minimum(ratio(allowed, pulls, 1), 1) ** PW)
+def kept(
+    pulls: Floats, noise: Floats, sets: Sets, multiple: float = MULTIPLE, least: Floats | float = 0
+) -> Floats:
+    """The share of each pull that lies within its allowance, which is at least `least`."""
+    allowed = np.maximum(noise + multiple * corroborated(np.maximum(pulls - noise, 0), sets), least)
+    return np.where(sets.trusted, 1, np.minimum(ratio(allowed, pulls, 1), 1))
 
 
 def median(values: Floats, held: Bools) -> Floats:
@@ -64,7 +63,7 @@ def vector_weights(
     """
     lengths = np.sqrt(np.einsum("ipd,ipd->i", pulls, solve(pulls)).clip(0))
     root = np.sqrt(rows.sum(axis=1))
-    return kept(lengths, DEVIATIONS * root * median(ratio(lengths, root), root > 0), sets)
+    return kept(lengths, DEVIATIONS * root * median(ratio(lengths, root), root > 0), sets) ** 2
 
 
 def size_weights(rows: Floats, sets: Sets, multiple: float = MULTIPLE) -> Floats:
@@ -80,7 +79,7 @@ def label_weights(rows: Floats, sets: Sets) -> Floats:
     centre = median(ratio(positives, sizes), sizes > 0)
     scale = ratio(1, np.sqrt(sets.least(sizes)))
     pulls = np.linalg.norm((positives - centre * sizes) * scale, axis=1)
-    return kept(pulls, DEVIATIONS * np.sqrt(sizes @ scale**2 / 4), sets)
+    return kept(pulls, DEVIATIONS * np.sqrt(sizes @ scale**2 / 4), sets) ** 2
 
 
 def limit_rates(rates: Rates, floor: float) -> tuple[Rates, Floats]:
@@ -101,15 +100,8 @@ def limit_rates(rates: Rates, floor: float) -> tuple[Rates, Floats]:
     variance = centre * (1 - centre) * (ratio(1, people) + ratio(1, sets.least(people)))
     variance += 2 * ratio(claims.noise, rows) ** 2
     noise = np.sqrt(np.sort(share**2 * variance @ mix.T**2, axis=1)[:, -2:].sum(axis=1))
-    P = np.ptp(pulls, axis=1)
-    c = corroborated(np.maximum(P - DEVIATIONS * noise, 0), sets)
-    f = max(sets.tolerate, 1)
-    allowed = DEVIATIONS * noise + max(floor / f, GM * c) / max(
-        1 - CV * f * c / max(floor, 1e-9), 1e-9
-    )
-    weights = heard * np.where(
-        sets.trusted | (sets.tolerate == 0), 1, np.minimum(ratio(allowed, P, 1), 1) ** GP
-    )
+    allowed = DEVIATIONS * noise + floor / max(sets.tolerate, 1)
+    weights = heard * kept(np.ptp(pulls, axis=1), DEVIATIONS * noise, sets, WIDE_MULTIPLE, allowed)
     own_share = np.where(checked @ rates.terms > 0, weights[:, None], heard[:, None])
     drawn = own_share * claims.most + (1 - own_share) * (centre @ rates.terms) * claims.rows
     return Rates(replace(claims, fewest=drawn, most=drawn), rates.members), weights

@@ -60,10 +60,10 @@ def pool(
     sent = vectors[0].any(axis=2)  # a cell with too few rows sends zeros
     ones: Floats = np.ones(len(rows))
     sizes = fits = upright = labels = ones
+    weight = 1 if means is None else np.nan_to_num(means[..., -1], nan=1)
+    scores = vectors[0, ..., -1] + setup.strata.labels * weight
     if sets.tolerate:
         if setup.model.has_intercept:
-            weight = 1 if means is None else np.nan_to_num(means[..., -1], nan=1)
-            scores = vectors[0, ..., -1] + setup.strata.labels * weight
             noise = np.ravel(setup.noise.sums(REPORT.name, "gradients"))[-1]
             upright = limit.reversal_weights(scores, people * sent, 3 * noise, sets)
         sizes = limit.size_weights(rows, sets)
@@ -86,7 +86,8 @@ def pool(
         return gradients, np.concatenate([cells, reference]) * STEEPEST
 
     gradients, slopes = pooled(vectors, own["rate_gradients"])
-    mix = anchors.shares(counted.sum(axis=0), gradients[:, -1], own["gradients"][0, :, -1], server)
+    typical = limit.median(scores, weighed > 0)
+    mix = anchors.shares(counted.sum(axis=0), typical, own["gradients"][0, :, -1], sets, server)
     mix = mix * within.any(axis=0)
     before = anchors.at_reference(REPORT, last.parameters, last.threshold, server)
     return Pool(
