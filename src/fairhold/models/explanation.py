@@ -138,7 +138,7 @@ class Explanation:
 
 
 def _in_units(standardised: Floats, quantity: Quantity) -> Floats:
-    return quantity.centre + quantity.scale * standardised.astype(float)
+    return np.asarray(quantity.centre + quantity.scale * standardised.astype(float))
 
 
 def _runs(categories: tuple[Category, ...]) -> Iterator[slice]:
