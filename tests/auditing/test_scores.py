@@ -164,6 +164,11 @@ def test_a_floor_on_the_ratio_is_on_the_favourable_answer():
     assert audit_scores(SITES, **options, favourable="0").verdict == "certified"
 
 
+def test_a_column_with_no_group_in_it_is_refused():
+    with pytest.raises(InputError, match="No row is in any group by 'sex'"):
+        audit_scores(ROWS.with_columns(sex=pl.lit(None, str)), **USUAL)
+
+
 def test_too_few_rows_are_never_certified():
     audit = audit_scores(ROWS.head(40), **USUAL)
     assert (audit.verdict, audit.estimate, audit.bound) == ("unverified", None, 1)

@@ -1,11 +1,13 @@
 """An audit of tables on this machine: each answers as a site would."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+import polars as pl
 from msgspec.structs import replace
 
 from fairhold.auditing import posing
@@ -15,6 +17,7 @@ from fairhold.auditing.site import score as score_rows
 from fairhold.data.datasets import read_data
 from fairhold.data.sites import file_hashes, natural_clients
 from fairhold.errors import InputError
+from fairhold.models.compiled import CompiledModel
 from fairhold.outputs import RESULT_FILE, RUN_FILES, load_result
 from fairhold.report.files import Paths, check_outputs, read_about, write_documents
 from fairhold.report.wording import listed
@@ -29,6 +32,7 @@ from fairhold.trained import TrainedModel
 Tables = Any
 """A file or a data frame, a list with one for each site, or a dict of them by the sites' names."""
 Model = TrainedModel | str | Path
+Done = TypeVar("Done")
 
 
 def audit(
@@ -126,17 +130,20 @@ class _Sites:
         settings, named = parse_settings(options), _by_name(tables)
         if settings.client_column and len(named) > 1:
             raise InputError("Give one table with --client-column, or one table for each site.")
-        read, paths = {}, []
-        for name, table in named.items():
-            if isinstance(table, str | Path):
+
+        def read_one(name: str) -> tuple[Path | None, Columns]:
+            if isinstance(table := named[name], str | Path):
                 path, frame = read_data(str(table), settings)
-                paths.append(path)
             else:
-                frame = as_frame(table, "x")
-            origin = paths[-1].name if isinstance(table, str | Path) else name
+                path, frame = None, as_frame(table, "x")
+            origin = path.name if path else name
             if not frame.height:
                 raise InputError(f"There are no rows in {origin}.")
-            read[name] = Columns(frame, origin, settings.missing)
+            return path, Columns(frame, origin, settings.missing)
+
+        found = _for_each(read_one, named)
+        paths = [path for path, _ in found if path]
+        read = {name: columns for name, (_, columns) in zip(named, found, strict=True)}
         data = tuple(map(str, named.values())) if len(paths) == len(named) else ()
         return cls(settings, read, paths, data)
 
@@ -156,17 +163,21 @@ class _Sites:
         out: Paths,
         about: About | None,
     ) -> Audit:
-        answers, noted, unpublished = dict[str, Answer](), dict[str, list[str]](), set[str]()
-        for name, columns in self.tables.items():
-            names: tuple[str, ...] = (name,)
-            client = None
-            if column := question.settings.client_column:
-                names, client = natural_clients(columns[column])
+        def answer(name: str) -> tuple[dict[str, Answer], list[str], list[str]]:
+            columns, column = self.tables[name], question.settings.client_column
+            names, client = natural_clients(columns[column]) if column else ((name,), None)
             scored = score_rows(question, columns, models, names=names, client=client)
-            answers |= scored.answers()
-            for note in scored.notes:
+            return scored.answers(), scored.notes, scored.feature_notes
+
+        # A torch module holds its parameters as state, so two threads cannot share one.
+        shareable = all(isinstance(each.model, CompiledModel) for each in models)
+        replies = _for_each(answer, self.tables, threads=shareable)
+        answers, noted, unpublished = dict[str, Answer](), dict[str, list[str]](), set[str]()
+        for name, (its_answers, notes, feature_notes) in zip(self.tables, replies, strict=True):
+            answers |= its_answers
+            unpublished.update(feature_notes)
+            for note in notes:
                 noted.setdefault(note, []).append(name)
-            unpublished.update(scored.feature_notes)
         hashes, conclusion = file_hashes(self.paths), Conclusion.of(question, answers, models)
 
         def concluded(exact: bool) -> Audit:
@@ -205,6 +216,16 @@ def of_training_rows(found: Audit, trained: Result | None) -> Audit:
     return replace(
         found, verdict=lowered(found.verdict), new_bound=None, new_ratio_bound=None, thresholds=rows
     )
+
+
+def _for_each(
+    work: Callable[[str], Done], sites: Collection[str], *, threads: bool = True
+) -> list[Done]:
+    """Sites are independent, and most of the work on one runs outside Python's lock."""
+    if not threads or len(sites) < 2:
+        return list(map(work, sites))
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        return list(pool.map(work, sites))
 
 
 def _by_name(tables: Tables) -> dict[str, Any]:

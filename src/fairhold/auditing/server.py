@@ -59,6 +59,9 @@ class Conclusion:
         returns = collect(question, answers, tolerate, schema.width + 1 if schema else 0, expected)
         if not returns.fields["rows"].any():
             raise InputError(f"No row has a value of {settings.label!r}. Audit with --no-label.")
+        for attribute in returns.strata.attributes:
+            if not attribute.groups:
+                raise InputError(f"No row is in any group by {attribute.name!r}.")
         return cls(Judge(question, returns, tolerate), models)
 
     def audit(self, trained: Result | None, *, exact: bool) -> Audit:
