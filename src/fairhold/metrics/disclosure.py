@@ -12,9 +12,9 @@ from fairhold.objectives.strata import CLASSES, Strata, by_label, combination_of
 from fairhold.settings import MIN_ROWS
 
 MERGED = (
-    f"So that no count of fewer than {MIN_ROWS} people is published, so few rows of one outcome "
-    "are counted with their group's other outcome, and a group of so few with the largest group. "
-    "The verdict and its bounds do not rest on these figures."
+    f"No count of fewer than {MIN_ROWS} people is published. Where a group has so few with one "
+    "outcome, they are counted with its other outcome, and a whole group of so few is counted "
+    "with the largest. The verdict and its bounds use the counts as they came."
 )
 
 

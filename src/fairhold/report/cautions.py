@@ -107,6 +107,7 @@ def _coverage(result: Assessment) -> Iterator[str]:
 
 def _gaps_in_coverage(result: Assessment, judged: Evaluation) -> Iterator[str]:
     rows = wording.own_rows(result)
+    of_label = "" if result.settings.metrics == ("spd",) else " of an outcome"
     for name, attribute in judged.attributes.items():
         if attribute.unknown:
             among = f"{attribute.unknown:,} of the {judged.rows:,} {rows}"
@@ -116,7 +117,7 @@ def _gaps_in_coverage(result: Assessment, judged: Evaluation) -> Iterator[str]:
             each for each in attribute.groups if each.group in outside and each.positive_rate.rows
         ]:
             yield (
-                f"Groups by {name} with fewer than {result.settings.min_group} rows to compare: "
+                f"Groups by {name} with fewer than {result.settings.min_group} rows{of_label}: "
                 f"{listed(map(_with_rate, small), 5)}."
             )
         if unseen := [each.group for each in attribute.groups if not each.positive_rate.rows]:

@@ -1,7 +1,9 @@
 """The tables that the terminal, the report and the model card share."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 from fairhold.metrics.disclosure import few
@@ -19,6 +21,7 @@ from fairhold.result import (
     Shift,
     Threshold,
 )
+from fairhold.settings import Metric
 
 _NONE = "–"
 
@@ -63,23 +66,37 @@ def performance(evaluation: Evaluation) -> list[Figure]:
 
 def target_gaps(result: Assessment) -> list[Figure]:
     """Each gap that has the target, among the groups that the verdict covers."""
-    settings, found = result.settings, []
+    found = []
     for name, attribute in result.evaluation.attributes.items():
-        gaps, small = (
-            attribute.covered,
-            ", without its small groups" * bool(attribute.without_small),
-        )
-        for metric in settings.metrics:
-            title = f"Gap by {name}" + f" in {METRIC_NAMES[metric]}" * (len(settings.metrics) > 1)
-            aside = f"95% interval {span(gaps.intervals[metric])}{small}"
-            found.append(Figure(title, figure(gaps.gaps[metric], settings.max_gap), aside))
-        if settings.min_ratio:
+        found += [_gap(result, name, metric) for metric in result.settings.metrics]
+        if result.settings.min_ratio:
+            impact = figure(attribute.covered.disparate_impact)
             found.append(
-                Figure(
-                    f"Ratio by {name}", figure(gaps.disparate_impact), f"lowest over highest{small}"
-                )
+                Figure(f"Ratio by {name}", impact, f"lowest over highest{_without(attribute)}")
             )
     return found
+
+
+def largest_gap(result: Assessment) -> Figure:
+    """The largest of those gaps, or one that is undefined."""
+    attributes, metrics = result.evaluation.attributes, result.settings.metrics
+
+    def size(pair: tuple[str, Metric]) -> float:
+        gap = attributes[pair[0]].covered.gaps[pair[1]]
+        return math.inf if gap is None else gap
+
+    return _gap(result, *max(product(attributes, metrics), key=size))
+
+
+def _gap(result: Assessment, name: str, metric: Metric) -> Figure:
+    settings, attribute = result.settings, result.evaluation.attributes[name]
+    title = f"Gap by {name}" + f" in {METRIC_NAMES[metric]}" * (len(settings.metrics) > 1)
+    aside = f"95% interval {span(attribute.covered.intervals[metric])}{_without(attribute)}"
+    return Figure(title, figure(attribute.covered.gaps[metric], settings.max_gap), aside)
+
+
+def _without(attribute: AttributeRates) -> str:
+    return ", without its small groups" if attribute.without_small else ""
 
 
 def holds_small_counts(result: Assessment) -> bool:
