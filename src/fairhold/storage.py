@@ -60,6 +60,11 @@ def save_record(path: Path, name: str, version: int, value: object) -> None:
     write_atomically(path, pack(record))
 
 
+def stored_version(path: Path) -> int:
+    """The version of a record that `load_record` has accepted."""
+    return unpack(path.read_bytes(), _Record).version
+
+
 def load_record(path: Path, name: str, version: int, kind: type[Value]) -> Value:
     """Read what `save_record` stored, or say why it cannot be trusted."""
     damaged = InputError(f"{path} is not a whole fairhold {name}: it was cut short or edited.")

@@ -27,10 +27,10 @@ from fairhold.privacy.noise import noise_of
 from fairhold.privacy.settings import PrivacySettings
 from fairhold.result import Result
 from fairhold.schema.definition import Schema
+from fairhold.schema.labels import class_index
 from fairhold.settings import Settings
 from fairhold.storage import pack
 from fairhold.tables.files import read_table
-from fairhold.tables.spelling import fold
 from fairhold.trained import TrainedModel
 
 
@@ -97,7 +97,7 @@ def make_setup(settings: Settings, schema: Schema, module: Any = None) -> Setup:
         schema.dense_width,
         frequencies,
         noise_of(PrivacySettings.of(settings), tasks_of(settings), model),
-        _favourable(settings, schema),
+        1 if settings.favourable is None else class_index(settings.favourable, schema.classes),
     )
 
 
@@ -172,13 +172,6 @@ def _anchors(settings: Settings, schema: Schema, names: tuple[str, ...]) -> Anch
         )
         anchors = replace(anchors, reference=rows, labelled=labelled)
     return anchors
-
-
-def _favourable(settings: Settings, schema: Schema) -> int:
-    answers = [fold(each) for each in schema.classes]
-    if settings.favourable is not None and fold(settings.favourable) not in answers:
-        raise unknown("value of the label", settings.favourable, schema.classes)
-    return 1 if settings.favourable is None else answers.index(fold(settings.favourable))
 
 
 def _refuse_stray_options(settings: Settings) -> None:

@@ -8,9 +8,9 @@ from fairhold.errors import InputError
 from fairhold.federation.messages import Fields
 from fairhold.federation.server import Roll
 from fairhold.result import Progress
-from fairhold.storage import load_record, save_record
+from fairhold.storage import load_record, save_record, stored_version
 
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,18 @@ class Checkpoint:
         """Replace the saved snapshot."""
         save_record(self.path, "checkpoint", VERSION, snapshot)
 
+    @property
+    def is_first_format(self) -> bool:
+        """Format 1's digest is of settings and a schema that have since gained fields, so such a
+        checkpoint is matched to the run by its census and its model's size."""
+        return stored_version(self.path) == 1
+
     def load(self) -> Snapshot | None:
         """The saved snapshot, if there is one."""
         if not self.path.exists():
             return None
         snapshot = load_record(self.path, "checkpoint", VERSION, Snapshot)
-        if snapshot.run != self.run:
+        if snapshot.run != self.run and not self.is_first_format:
             raise InputError(
                 f"{self.path} belongs to an unfinished run with other settings or data. Repeat "
                 "that run to finish it, or delete the file, or choose another folder."

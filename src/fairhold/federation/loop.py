@@ -8,8 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import msgspec
 import numpy as np
 
+from fairhold.errors import InputError
 from fairhold.federation.checkpoint import Checkpoint, Snapshot
 from fairhold.federation.method import Method, State
 from fairhold.federation.server import Diverged, Server
@@ -42,6 +44,8 @@ def run_rounds(
 ) -> Course:
     """Take the method's steps, from the checkpoint if it has been saved before."""
     if checkpoint and (snapshot := checkpoint.load()):
+        if checkpoint.is_first_format:
+            snapshot = _recounted(snapshot, checkpoint, method, server)
         course = _restore(snapshot, method, server)
     else:
         server.enrol()
@@ -90,6 +94,27 @@ def _advance(course: Course, method: Method[Any], server: Server) -> bool:
 def _snapshot(run: str, course: Course, server: Server) -> Snapshot:
     memory, buffers = server.runtime.memory(), server.setup.model.buffers
     return Snapshot(run, pack(course.state), server.roll, memory, buffers, course.history)
+
+
+def _recounted(
+    snapshot: Snapshot, checkpoint: Checkpoint, method: Method[Any], server: Server
+) -> Snapshot:
+    """A snapshot of format 1 with a new census, since a site may now hide its small strata."""
+    server.roll.exchanges = snapshot.ledger.exchanges
+    server.enrol()
+    before, now = snapshot.ledger.rows, server.roll.rows
+    try:
+        size = len(unpack(snapshot.state, method.state_type).parameters)
+    except msgspec.DecodeError:
+        size = None
+    alike = before.shape == now.shape and (before == now)[before * now > 0].all()
+    if not alike or size != server.setup.model.size:
+        raise InputError(
+            f"{checkpoint.path} belongs to an unfinished run of fairhold 0.1 with other settings "
+            "or data. Repeat that run, naming the defaults that it had (--model logistic, and "
+            "--alpha 0.5 for a simulated split), or delete the file."
+        )
+    return replace(snapshot, ledger=server.roll)
 
 
 def _restore(snapshot: Snapshot, method: Method[Any], server: Server) -> Course:

@@ -108,18 +108,14 @@ class Rates:
             cases = sorted(cases, key=lambda case: -case.value)[:BATCH]
         return [case for case in cases if case.value > -np.inf]
 
-    def rivals(self, constraint: Constraint, case: Case, most: int) -> list[Case]:
-        """The case, and the same pair on its next worst sets, if the sets are listed."""
-        if (sets := self.claims.sets.listed) is None:
-            return [case]
+    def rivals(self, constraint: Constraint, case: Case, most: int) -> tuple[Floats, Floats]:
+        """The case's set and, if sets are listed, the pair's next worst; and its value on each."""
+        if (sets := self.claims.sets.listed) is None or most == 1:
+            return case.clients[None], np.array([case.value])
         high, low = self._extremes
         values = constraint.high * high[:, case.higher] - constraint.low * low[:, case.lower]
-        values += case.value - values.max()
-        worst = np.argsort(-values, kind="stable")[:most]
-        return [
-            case._replace(clients=sets[each], value=values[each])
-            for each in worst[np.isfinite(values[worst])]
-        ]
+        worst = np.argsort(-values, kind="stable")[: min(most, np.isfinite(values).sum())]
+        return sets[worst], values[worst] + case.value - values.max()
 
     def blur(self, constraint: Constraint, groups: int) -> Floats:
         """What hidden rows and noise can add to each pair, for so many groups at once.

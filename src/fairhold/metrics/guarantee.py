@@ -11,8 +11,6 @@ from fairhold.arrays import Floats
 from fairhold.metrics.bound import Claims, Rates
 from fairhold.objectives.fairness import Constraint
 
-Margins = Callable[[Rates, Constraint], Floats]
-
 
 @dataclass(frozen=True)
 class Guarantee:
@@ -27,7 +25,7 @@ class Guarantee:
     """By attribute, the groups that have too few rows to be compared."""
 
 
-def margins(rates: Sequence[Rates], *, new: bool) -> Margins:
+def margins(rates: Sequence[Rates], *, new: bool) -> Callable[[Rates, Constraint], Floats]:
     """What to add to each pair of groups, so that all of these bounds hold at once."""
     sizes = [int(each.compared.sum()) for each in rates]
     terms, pairs = sum(len(each.terms) for each in rates), sum(comb(size, 2) for size in sizes)

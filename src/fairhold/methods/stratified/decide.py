@@ -20,6 +20,7 @@ from fairhold.methods.stratified.tasks import HISTOGRAM, REPORT
 from fairhold.metrics.bound import SAMPLING_RISK
 from fairhold.metrics.calibration import calibrate
 from fairhold.metrics.sets import Sets
+from fairhold.models.linear import LinearModel
 from fairhold.objectives.strata import by_label
 
 GIANT = 20.0
@@ -37,7 +38,12 @@ class Decision(NamedTuple):
 
 
 def decide(
-    report: Report, pooled: Pool, optimism: Floats | None, disproved: list[int], server: Server
+    report: Report,
+    means: Floats | None,
+    pooled: Pool,
+    optimism: Floats | None,
+    disproved: list[int],
+    server: Server,
 ) -> Decision:
     """Ask for the histograms, and fold the best threshold into the intercept."""
     clients, parameters, threshold = len(server.names), report.parameters.copy(), report.threshold
@@ -55,17 +61,26 @@ def decide(
         blur = place != DECISION and bool(np.any(server.setup.noise.sums(REPORT.name, "gradients")))
         claims = replace(server.claims(REPORT, counts[..., place], disproved), noise=float(blur))
         pairs, covered = worst_pairs(claims, own[..., place], optimism, server)
-        return sum(pair.price * max(pair.excess, 0) for pair in pairs), covered
+        return float(pairs.prices @ pairs.excess.clip(0)), covered
 
     chosen = _choose(survival, pooled, sets, lambda place: examine(place)[0], server)
     if np.isinf(chosen):
-        parameters[:-1], parameters[-1] = 0, -np.sign(chosen)
-        negatives, positives = by_label(pooled.mix).sum(axis=0) + 1
-        return Decision(parameters, (0.0, float(np.log(positives / negatives))), None)
+        return constant(chosen < 0, pooled.mix, server)
     parameters[-1] -= threshold + chosen
+    if isinstance(model := server.setup.model, LinearModel) and means is not None:
+        parameters = model.centred(
+            parameters, np.tensordot(pooled.overall[:-1], np.nan_to_num(means), 2)
+        )
     slope, intercept = calibrate(survival, pooled.mix, server.setup.strata.labels, GRID)
     covered = examine(int(GRID.searchsorted(chosen)))[1]
     return Decision(parameters, (slope, intercept + slope * chosen), covered)
+
+
+def constant(yes: bool, mix: Floats, server: Server) -> Decision:
+    """The model that gives everyone this answer."""
+    negatives, positives = by_label(mix).sum(axis=0) + 1
+    parameters = np.append(np.zeros(server.setup.model.size - 1), 1 if yes else -1)
+    return Decision(parameters, (0.0, float(np.log(positives / negatives))), None)
 
 
 def _choose(
@@ -85,13 +100,15 @@ def _choose(
         # A move from the trained threshold must gain more than its own noise.
         gains = (mix * worth @ yeses - np.sqrt(mix * worth**2 @ moved)) / mix.sum()
         gains = np.where(_beats_constant(yeses, worth, pooled, sets, server), gains, -np.inf)
-    best, most = DECISION + 1, -np.inf
-    for place in np.argsort(-gains, kind="stable").tolist():
-        if gains[place] <= most:
-            break
-        constant = np.isinf(THRESHOLDS[place])
-        if (net := gains[place] - (0 if constant else penalty(place - 1))) > most:
-            best, most = place, net
+    best = max(0, len(GRID) + 1, key=gains.__getitem__)
+    most = gains[best]
+    # Outwards from the trained threshold, until the penalty is past all that is left to gain.
+    for places in (range(DECISION + 1, len(GRID) + 1), range(DECISION, 0, -1)):
+        for place in (each for each in places if gains[each] > most):
+            if gains[place] - (paid := penalty(place - 1)) > most:
+                best, most = place, gains[place] - paid
+            elif paid > gains.max() - most and np.isfinite(THRESHOLDS[best]):
+                break
     return float(THRESHOLDS[best])
 
 

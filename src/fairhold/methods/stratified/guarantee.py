@@ -15,7 +15,7 @@ from fairhold.methods.stratified.limit import limit_rates
 from fairhold.methods.stratified.pool import Pool
 from fairhold.methods.stratified.tasks import TEMPERATURE
 from fairhold.metrics.bound import Case, Claims, Rates
-from fairhold.metrics.guarantee import Margins, margins
+from fairhold.metrics.guarantee import margins
 from fairhold.metrics.sets import Sets
 from fairhold.objectives.fairness import Constraint
 
@@ -25,22 +25,22 @@ BENEFIT_OF_DOUBT = 0.01
 """The loss that is spent, in all, on groups beyond the rows that surely exist."""
 
 
-class Pair(NamedTuple):
-    """One pair of groups on its worst set."""
+class Pairs(NamedTuple):
+    """Pairs of groups, each on one of its worst sets."""
 
-    excess: float
-    """How far it is past its limit, margin included."""
-    room: float
+    excess: Floats
+    """How far each is past its limit, margin included."""
+    room: Floats
     """The difference of rates that the limit allows."""
-    price: float
+    prices: Floats
     """The most loss that a unit of excess is worth."""
     cells: Floats
-    """Weights on the cells' rates that give its value. A last row is for the reference rows."""
+    """Weights on the cells' rates that give each value. The reference rows are a last client."""
 
 
 def worst_pairs(
     claims: Claims, reference_yeses: Floats, optimism: Floats | None, server: Server, most: int = 1
-) -> tuple[list[Pair], Floats]:
+) -> tuple[Pairs, Floats]:
     """The pairs nearest to their limits, on about `most` sets for each constraint; and the share of
     each client's pull on the gaps that they cover."""
     setup, anchors, shares = server.setup, server.anchors, server.anchors.population
@@ -52,45 +52,43 @@ def worst_pairs(
         reference = reference and replace(reference, optimism=optimism[1])
     elif holdout := setup.settings.holdout:  # only the held-out rows will speak for new people
         claims = replace(claims, squares=claims.squares / holdout)
-    claims, covered = replace(claims, shares=shares), np.ones(len(claims.rows))
-    constraints = [each for each in setup.constraints if each.limit < 1]
-    reported = [Rates(claims, each.members) for each in constraints]
-    margin, pairs = margins(reported, new=True), list[Pair]()
+    claims, everyone = replace(claims, shares=shares), np.ones(len(claims.rows))
+    reported = [(each, Rates(claims, each.members)) for each in setup.constraints if each.limit < 1]
+    margin = margins([rates for _, rates in reported], new=True)
+    none = Pairs(*np.empty((3, 0)), np.empty((0, len(everyone) + 1, len(setup.strata))))
 
-    def on(constraint: Constraint, rates: Rates, kept: Floats | None, floor: float) -> list[Pair]:
+    def on(constraint: Constraint, rates: Rates, kept: Floats | None) -> list[Pairs]:
         room, wanted = _room(constraint, rates), margin(rates, constraint)
-        # A margin as wide as the target cannot be met, so it is given up gradually, to a floor.
-        taken = np.minimum(wanted, np.maximum(2 * (room - wanted), floor * room))
-        cases = rates.worst(constraint, taken)
-        return [
-            Pair(
-                case.value - constraint.limit,
-                room,
-                price,
-                _cells(constraint, rates, case, kept, len(covered)),
+        if kept is None and wanted.max(where=rates.pairs, initial=0) >= room:
+            return []  # too few reference rows
+        # A margin as wide as the target cannot be met, so it is given up gradually. Half is kept
+        # for noisy counts and for a sample, which would otherwise miss half of the time.
+        floor = room / 2 if claims.noise or kept is None else 0
+        cases = rates.worst(constraint, np.minimum(wanted, np.maximum(2 * (room - wanted), floor)))
+        found = []
+        for case, price in zip(cases, _prices(constraint, cases, claims, room), strict=True):
+            sets, values = rates.rivals(constraint, case, max(most // len(cases), 1))
+            cells = _cells(constraint, rates, case, sets, kept, len(everyone))
+            found.append(
+                Pairs(values - constraint.limit, *np.outer([room, price], values**0), cells)
             )
-            for worst, price in zip(cases, _prices(constraint, cases, claims, room), strict=True)
-            for case in rates.rivals(constraint, worst, max(most // len(cases), 1))
-        ]
+        return found
 
-    for constraint, rates in zip(constraints, reported, strict=True):
-        if rates.compared.sum() < 2:
-            continue
-        floor = 1 / 2 if claims.noise else 0  # or noisy counts would miss half of the time
-        own = reference and Rates(reference, constraint.members, rates.compared)
-        if own and anchors.measure(constraint) and _can_show(constraint, own, margin):
+    pairs, covered = [none], everyone
+    for constraint, rates in (each for each in reported if each[1].pairs.any()):
+        if (
+            reference
+            and anchors.measure(constraint)
+            and (own := on(constraint, Rates(reference, rates.members, rates.compared), None))
+        ):
             # The reference rows and the raw counts each give a bound, so the tighter one serves.
-            both = (
-                on(constraint, own, None, 3 / 4),
-                on(constraint, rates, np.ones_like(covered), floor),
-            )
-            pairs += min(both, key=lambda each: each[0].excess if each else np.inf)
+            pairs += min(own, on(constraint, rates, everyone) or own, key=lambda p: p[0].excess[0])
             continue
         rates, kept = limit_rates(rates, _room(constraint, rates))
         if not setup.settings.certify:
             rates = Rates(replace(rates.claims, sets=Sets(0, claims.sets.trusted)), rates.members)
-        pairs, covered = pairs + on(constraint, rates, kept, floor), np.minimum(covered, kept)
-    return pairs, covered
+        pairs, covered = pairs + on(constraint, rates, kept), np.minimum(covered, kept)
+    return Pairs(*map(np.concatenate, zip(*pairs, strict=True))), covered
 
 
 def optimism(pooled: Pool, pushes: Floats, leverage: float, server: Server) -> Floats:
@@ -109,11 +107,6 @@ def optimism(pooled: Pool, pushes: Floats, leverage: float, server: Server) -> F
     return np.asarray(
         leverage * density * (weights / (6 * TEMPERATURE) + np.outer([1, 0], 0.5 - labels))
     )
-
-
-def _can_show(constraint: Constraint, rates: Rates, margin: Margins) -> bool:
-    widest = margin(rates, constraint).max(initial=0, where=rates.pairs)
-    return bool(widest < _room(constraint, rates))
 
 
 def _room(constraint: Constraint, rates: Rates) -> float:
@@ -136,17 +129,22 @@ def _prices(constraint: Constraint, cases: Sequence[Case], claims: Claims, room:
 
 
 def _cells(
-    constraint: Constraint, rates: Rates, case: Case, kept: Floats | None, clients: int
+    constraint: Constraint,
+    rates: Rates,
+    case: Case,
+    sets: Floats,
+    kept: Floats | None,
+    clients: int,
 ) -> Floats:
     on_terms = constraint.high * rates.mix[case.higher] - constraint.low * rates.mix[case.lower]
-    on_rows = ratio(on_terms, case.clients @ rates.rows) @ rates.terms
-    own, cells = case.clients[:, None] * rates.claims.rows * on_rows, np.zeros((clients + 1, 1))
-    cells = np.tile(cells, len(on_rows))
+    on_rows = ratio(on_terms, sets @ rates.rows) @ rates.terms
+    own = sets[..., None] * rates.claims.rows * on_rows[:, None]
+    cells = np.zeros((len(sets), clients + 1, own.shape[-1]))
     if kept is None:
-        cells[-1:] = own
+        cells[:, -1:] = own
         return cells
     # The part of a limited client's rate that is the median moves as the others' rates do.
     rows = kept[:, None] * rates.claims.rows
-    lost = rates.terms @ ((1 - kept) @ own)
-    cells[:-1] = kept[:, None] * own + rows * (ratio(lost, rates.terms @ rows.sum(0)) @ rates.terms)
+    lost = ratio((1 - kept) @ own @ rates.terms.T, rates.terms @ rows.sum(axis=0)) @ rates.terms
+    cells[:, :-1] = kept[:, None] * own + rows * lost[:, None]
     return cells

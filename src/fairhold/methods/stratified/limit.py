@@ -13,6 +13,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fairhold.aggregators.median import median as coordinate_median
 from fairhold.arrays import Bools, Floats, ratio
 from fairhold.metrics.bound import Rates
 from fairhold.metrics.sets import Sets
@@ -39,18 +40,17 @@ def kept(
 
 def median(values: Floats, held: Bools) -> Floats:
     """The median along the first axis, among the clients that hold a value. With none, 0."""
-    held = held.reshape(*held.shape, *[1] * (values.ndim - held.ndim))
-    count = held.sum(axis=0, keepdims=True)
-    ordered = np.sort(np.where(held, values, np.inf), axis=0)
-    middle = [np.take_along_axis(ordered, at, axis=0) for at in ((count - 1) // 2, count // 2)]
-    return np.asarray(np.where(count, middle[0] / 2 + middle[1] / 2, 0)[0])
+    ordered, count = np.sort(np.where(held, values, np.inf), axis=0), held.sum(axis=0)
+    low, high = np.take_along_axis(ordered, np.stack([(count - 1) // 2, count // 2]), axis=0)
+    return np.where(count, low / 2 + high / 2, 0)
 
 
 def departures(values: Floats, rows: Floats, sets: Sets) -> Floats:
     """Each cell's rows times its vector less the stratum's median, or less 0 if liars could set
     that."""
-    held = rows > 0
-    centre = median(values, held & (held.sum(axis=0) > 2 * sets.tolerate))
+    centre, held = np.zeros(values.shape[1:]), rows > 0
+    for stratum in np.flatnonzero(held.sum(axis=0) > 2 * sets.tolerate):
+        centre[stratum] = coordinate_median(values[held[:, stratum], stratum])
     return (values - centre) * rows[..., None]
 
 

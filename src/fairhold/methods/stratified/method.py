@@ -10,14 +10,15 @@ from fairhold.errors import InputError, RunError
 from fairhold.federation.method import Findings, Method, State
 from fairhold.federation.server import Server
 from fairhold.methods.stratified.check import Report, disprove
-from fairhold.methods.stratified.decide import decide
-from fairhold.methods.stratified.guarantee import Pair, optimism, worst_pairs
+from fairhold.methods.stratified.decide import Decision, constant, decide
+from fairhold.methods.stratified.guarantee import optimism, worst_pairs
 from fairhold.methods.stratified.pool import Pool, pool
 from fairhold.methods.stratified.selection import Selection
 from fairhold.methods.stratified.solver import Problem, Solver
 from fairhold.methods.stratified.tasks import HISTOGRAM, REPORT, STEEPEST
 from fairhold.metrics.bound import BATCH, Claims
 from fairhold.models.linear import Curvature, LinearModel
+from fairhold.objectives.strata import by_label
 from fairhold.settings import TrainingSettings
 
 MOST_STEPS = 100
@@ -56,7 +57,6 @@ class StratifiedState(State):
     reversed: list[int] = field(default_factory=list)
     optimism: Floats | None = None
     calibration: tuple[float, float] = (1.0, 0.0)
-    constant: bool = False
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,11 @@ class Stratified(Method[StratifiedState]):
         usable, metric = _usable(state, claims), state.descent.inverse(_curvature(state, server))
         pooled = pool(report, last, state.means, usable, claims.sets, metric, server)
         _record(state, pooled)
+        if not pooled.mix.any():  # no cell is large enough to send a vector
+            if not (usable.any() and server.setup.model.has_intercept):
+                raise RunError("No client has enough rows of any group and label to report on.")
+            mix = usable @ claims.rows
+            return _end(state, constant(by_label(mix).sum(axis=0).argmax() == 1, mix, server))
 
         problem, excess = _pose(state, claims, pooled, first, server)
         step, multipliers, promise = state.descent.step(state.parameters, problem)
@@ -108,7 +113,10 @@ class Stratified(Method[StratifiedState]):
             allowed = TOLERANCE * min(share, 1 - share) + 1 / problem.rows
             closed &= abs(state.selection.surplus) <= allowed
         if (settled and closed) or state.step + 1 >= self.steps(server):
-            return _end(state, report, pooled, server)
+            if not server.setup.model.has_intercept:
+                return _end(state, Decision(state.parameters, state.calibration, state.covered))
+            decision = decide(report, state.means, pooled, state.optimism, state.disproved, server)
+            return _end(state, decision)
 
         if state.column is not None and state.descent.last:
             leverage = freedom / state.column[-1]
@@ -124,7 +132,7 @@ class Stratified(Method[StratifiedState]):
         return Findings(
             limited=tuple(each for each in limited if each not in state.disproved),
             optimism=state.optimism,
-            constant=state.constant,
+            constant=state.done and state.covered is None,
             calibration=state.calibration,
         )
 
@@ -154,10 +162,6 @@ def _usable(state: StratifiedState, claims: Claims) -> Bools:
 
 def _record(state: StratifiedState, pooled: Pool) -> None:
     """Only proof excludes for good. A reversed label is judged afresh in each round."""
-    if not pooled.mix.any():
-        raise RunError(
-            "No client is left that has enough rows of any group and label to report on."
-        )
     for client in set(state.reversed) - set(state.disproved):
         del state.excluded[client]
     state.reversed = np.flatnonzero(pooled.reversed).tolist()
@@ -193,11 +197,9 @@ def _pose(
     if isinstance(setup.model, LinearModel):  # for a calibrated model, E|σ(z) - y| = 2σ'(z)
         state.column = pooled.mix * (0.5 - setup.strata.labels) @ pooled.gradients
         state.column[-1] = max(state.column[-1], 1)
-    pairs: list[Pair] = []
-    if not first:  # at first everyone has the same answer, and the gaps say nothing
-        pairs, state.covered = worst_pairs(claims, yeses, state.optimism, server, BATCH)
-    cells = np.reshape([pair.cells for pair in pairs], (-1, *pooled.overall.shape))
-    excess, room, prices = np.reshape([pair[:3] for pair in pairs], (-1, 3)).T.copy()
+    pairs, state.covered = worst_pairs(claims, yeses, state.optimism, server, BATCH)
+    # At first everyone has the same answer, and the gaps say nothing.
+    excess, room, prices, cells = (each[: 0 if first else None] for each in pairs)
     aimed = excess + TOLERANCE * room
     if (share := setup.settings.select) and not first:
         rate = np.sum(pooled.overall[:-1] * ratio(claims.most, claims.rows))
@@ -219,13 +221,6 @@ def _pose(
     return Problem(gradient, rows, curvature, slopes, cells, aimed, prices, noise, changes), excess
 
 
-def _end(state: StratifiedState, report: Report, pooled: Pool, server: Server) -> StratifiedState:
-    state.done, model = True, server.setup.model
-    if model.has_intercept:
-        decision = decide(report, pooled, state.optimism, state.disproved, server)
-        state.parameters, state.calibration, state.covered = decision
-        state.constant = state.covered is None
-    if isinstance(model, LinearModel) and state.means is not None:
-        totals = np.tensordot(pooled.overall[:-1], np.nan_to_num(state.means), 2)
-        state.parameters = model.centred(state.parameters, totals)
+def _end(state: StratifiedState, decision: Decision) -> StratifiedState:
+    state.done, (state.parameters, state.calibration, state.covered) = True, decision
     return state
