@@ -110,8 +110,7 @@ def test_the_metric_is_near_the_hessian_of_independent_columns(name):
     phi = np.column_stack([model.expand(encode_features(frame, schema)).matrix(), np.ones(4000)])
     found, identity = model.curvature(phi.sum(axis=0) / 4, np.zeros(model.size)), np.eye(model.size)
     scales = np.linalg.eigvals(found.solve(identity) @ (phi.T @ phi / 4 + found.prior(identity)))
-    # Moving all of a column's bins against the intercept changes no logit.
-    assert np.sort(scales.real)[2] > 0.25 and scales.real.max() < 1.5
+    assert scales.real.min() > 0.25 and scales.real.max() < 1.5
 
 
 def test_it_learns_a_valley_that_a_line_cannot_and_centres_it():

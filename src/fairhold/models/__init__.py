@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from fairhold.errors import InputError
 from fairhold.models.additive import Additive
 from fairhold.models.base import Model
+from fairhold.models.linear import category_slots
 from fairhold.models.logistic import Logistic
 from fairhold.models.mlp import MLP
 from fairhold.plugins import find
@@ -16,7 +17,9 @@ if TYPE_CHECKING:
 
 MODELS: dict[str, Callable[[Schema], Model]] = {
     "additive": Additive,
-    "logistic": lambda schema: Logistic(schema.width, len(schema.quantities), len(schema.columns)),
+    "logistic": lambda schema: Logistic(
+        schema.width, len(schema.quantities), category_slots(schema)
+    ),
     "mlp": lambda schema: MLP(schema.width),
 }
 

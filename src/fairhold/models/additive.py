@@ -6,7 +6,7 @@ import numpy as np
 
 from fairhold.arrays import Floats, Ints, kernel, ratio
 from fairhold.models.grid import bin_edges, grids
-from fairhold.models.linear import LOGIT_VARIANCE, Curvature, LinearModel
+from fairhold.models.linear import LOGIT_VARIANCE, Curvature, LinearModel, category_slots
 from fairhold.models.walks import Walks
 from fairhold.schema.definition import Schema
 from fairhold.schema.features import Features
@@ -37,6 +37,7 @@ class Additive(LinearModel):
 
         precision, edges = self.columns / LOGIT_VARIANCE, list(map(bin_edges, self.grids))
         self._sizes = np.diff(self.starts)
+        self.slots = np.array([*category_slots(schema), *self._sizes], int)
         self._walks = Walks(
             self.starts - self.plain,
             links=joined([np.append(precision / grid.steps, 0) for grid in self.grids]),

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairhold.arrays import Floats, Ints, inlined, kernel
+from fairhold.arrays import Floats, Ints, inlined, kernel, ratio
 from fairhold.models.blocks import block_means, shuffled
 from fairhold.models.compiled import CompiledModel, squared_norms
 from fairhold.objectives.binary import to_residuals
+from fairhold.schema.definition import Schema
 from fairhold.schema.features import Features
 
 LOGIT_VARIANCE = 16.0
@@ -25,6 +26,11 @@ class Curvature:
     """The effective number of parameters."""
     prior: Callable[[Floats], Floats] = np.zeros_like
     """Multiplies each vector along the last axis by P."""
+
+
+def category_slots(schema: Schema) -> list[int]:
+    """Each category's number of features, with its spare one."""
+    return [len(category.values) + 1 for category in schema.categories]
 
 
 @inlined
@@ -46,6 +52,8 @@ class LinearModel(CompiledModel):
     quantities: int
     columns: int
     """The columns of the table that the features are made from."""
+    slots: Ints
+    """The number of features in each one-hot column. Those come last before the intercept."""
 
     @property
     def typical_squared_length(self) -> float:
@@ -71,10 +79,20 @@ class LinearModel(CompiledModel):
         means, diagonal = column[:-1] / total, np.maximum(column[:-1], 0)
         diagonal[: self.quantities] = total
         centred = self.centred_curvature(diagonal, parameters[:-1], damping)
+        # Raising all of a one-hot column's weights against the intercept changes no logit, so
+        # false gradients could drive the fit that way without end. The prior pins their mean at 0.
+        one_hot, starts = np.s_[..., -1 - self.slots.sum() : -1], self.slots.cumsum() - self.slots
+
+        def column_sums(vectors: Floats) -> Floats:
+            return np.repeat(np.add.reduceat(vectors, starts, axis=-1), self.slots, axis=-1)
+
+        mass = np.maximum(column[one_hot], 0)
+        shares = ratio(mass, column_sums(mass))
 
         def prior(vectors: Floats) -> Floats:
             products = np.zeros(vectors.shape)
             products[..., :-1] = centred.prior(vectors[..., :-1])
+            products[one_hot] += total * shares * column_sums(shares * vectors[one_hot])
             return products
 
         def solve(vectors: Floats) -> Floats:
