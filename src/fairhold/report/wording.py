@@ -231,6 +231,8 @@ def costs(result: Assessment) -> list[str]:
         )
         if fair - accuracy >= _LEAST_COST:
             remedy = [f"To lower that{' and prove more' * unproven}, {anchors(result)}."]
+    if not sentences and has_target(result):
+        sentences.append("It was not measured, as no run without the target was made.")
     return sentences + remedy
 
 
