@@ -19,7 +19,7 @@ from fairhold.metrics import gaps
 from fairhold.objectives.binary import decide
 from fairhold.settings import Settings
 
-ROUNDS = 15
+ROUNDS = 12
 """A rehearsal is cut short. By then it shows which attacks the method resists."""
 REFINEMENTS = 3
 FIRST_STRIDE = 2.5

@@ -10,9 +10,6 @@ from fairhold.experiments.leaderboard.field import CONSTANT, OURS, VARIANTS, Fed
 from fairhold.experiments.leaderboard.scores import Match, Scores, needs_server_data
 from fairhold.experiments.setups import why_missing
 
-LEADERS = 2
-"""How many of a federation's rivals go on from the common attacks to all."""
-
 
 @dataclass(frozen=True)
 class Contest:
@@ -96,7 +93,8 @@ def _leaders(plan: Contest, scores: Scores, federation: Federation) -> list[str]
         if rival not in VARIANTS and not needs_server_data(rival)
         if (worst := scores.worst(federation, rival))
     }
-    return list(dict.fromkeys([*sorted(regrets, key=regrets.__getitem__)[:LEADERS], *plan.named]))
+    best = sorted(regrets, key=regrets.__getitem__)[: federation.leaders]
+    return list(dict.fromkeys([*best, *plan.named]))
 
 
 def _to_confirm(

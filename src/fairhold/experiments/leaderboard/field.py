@@ -1,6 +1,6 @@
 """Who meets whom: the federations, the methods and the attacks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fairhold.attacks import ATTACKS
@@ -62,6 +62,8 @@ class Federation:
     methods: tuple[str, ...] = (OURS, WITH_REFERENCE, *USUAL_RIVALS)
     gap: str = "gap"
     """The column of `measures` that counts as its gap."""
+    leaders: int = 2
+    """How many of its rivals go on from the common attacks to the rest."""
 
     @property
     def grid(self) -> dict[str, Any]:
@@ -85,8 +87,14 @@ def _dirichlet(
     return Federation(name, split, attackers, values, methods)
 
 
+def _stress(name: str, data: str, alpha: float, attackers: int, **settings: Any) -> Federation:
+    """A split so uneven that its runs are long. Fewer methods meet on it."""
+    federation = _dirichlet(name, data, alpha, attackers, (OURS, *USUAL_RIVALS), **settings)
+    return replace(federation, leaders=1)
+
+
 QUICK = _dirichlet("adult-alpha-5-20-percent", "adult", 5, 2, _EVERYONE)
-FRESH = Federation("acs", "natural", 6, {"data": "acs", "holdout": 0.9}, (*VARIANTS, *USUAL_RIVALS))
+FRESH = Federation("acs", "natural", 6, {"data": "acs", "holdout": 0.9})
 """It trains on 60,000 rows and holds out 540,000, whose own noise in a gap is about 0.001."""
 
 FEDERATIONS = (
@@ -110,13 +118,13 @@ FEDERATIONS = (
     _dirichlet("bank-alpha-5", "bank", 5, 2),
     _dirichlet("credit", "credit", 5, 2),
     _dirichlet("adult", "adult", 0.5, 3, _EVERYONE),
-    _dirichlet("adult-10-percent", "adult", 0.5, 1),
-    _dirichlet("adult-40-percent", "adult", 0.5, 4),
-    _dirichlet("adult-100-clients", "adult", 0.5, 30, clients=100),
+    _stress("adult-10-percent", "adult", 0.5, 1),
+    _stress("adult-40-percent", "adult", 0.5, 4),
+    _stress("adult-100-clients", "adult", 0.5, 30, clients=100),
     *(
-        _dirichlet(name, name, 0.5, 3)
+        _stress(name, name, 0.5, 3)
         for name in ("adult-non-white-site", "adult-government-site", "adult-one-label-site")
     ),
-    _dirichlet("bank", "bank", 0.5, 3),
-    _dirichlet("adult-alpha-0.1", "adult", 0.1, 3),
+    _stress("bank", "bank", 0.5, 3),
+    _stress("adult-alpha-0.1", "adult", 0.1, 3),
 )
