@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests/privacy"))
 
-from privacy.rebuilding import attack, listen
+from rebuilding import attack, listen
 
 from fairhold.coordinator.training import tasks_of
 from fairhold.data.datasets import DATASETS

@@ -144,11 +144,11 @@ def train(settings: Settings, folder: Path, out: Path, overwrite: bool, deadline
     from fairhold.cli.summary import show_run
     from fairhold.deploy.coordinator import run as coordinator
     from fairhold.deploy.coordinator.consortium import Consortium
-    from fairhold.outputs import CHECKPOINT_FILE, prepare_folder, write_run
+    from fairhold.outputs import CHECKPOINT_FILE, claim_folder, write_run
 
     if settings.data or settings.attack:
         raise InputError("A deployed run takes no data and no attack: each site brings its own.")
-    prepare_folder(out, overwrite)
+    click.get_current_context().with_resource(claim_folder(out, overwrite))
     checkpoint = out / CHECKPOINT_FILE
     if checkpoint.exists():
         report(f"Resuming from {checkpoint}.")
