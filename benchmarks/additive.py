@@ -4,7 +4,8 @@ python benchmarks/additive.py [--cache FOLDER] [TABLE...]
 
 The tables other than Adult are read from FAIRHOLD_DATA. The peers take about ten minutes, and
 `--cache` keeps their figures. Xian and Zhao's rule is fitted at several gaps and interpolated to
-the held-out gap of `additive`. ExponentiatedGradient is fitted at the target alone.
+the held-out gap of `additive`. ExponentiatedGradient is too slow for that, so `additive` is
+interpolated to its gap instead.
 """
 
 import argparse
@@ -26,6 +27,7 @@ from fairhold.simulation import Split
 
 SEEDS = range(5)
 GAP, SHARE, ACS_ROWS = 0.05, 0.2, 60_000
+TARGETS = (0.03, 0.05, 0.07, 0.1)
 GAPS = np.linspace(0, 0.1, 11)
 TABLES = {
     "adult": {"data": ("adult",)},
@@ -115,12 +117,17 @@ def compare(name, folder):
     logistic = mean([ours(split_of(name, seed, "logistic")) for seed in SEEDS])
     rule = at_gap([each["rule"] for each in theirs], additive["gap"])
     reduction = mean([each["reduction"] for each in theirs])
+    frontiers = [[ours(split, max_gap=target) for target in TARGETS] for split in splits]
+    matched = at_gap(frontiers, reduction["gap"])
     commoner = np.mean(
         [max(y.mean(), 1 - y.mean()) for y in (s.encode(s.summaries, 0)[2].labels for s in splits)]
     )
     usual = [
         name,
-        *(cell(each, "accuracy", "auc", "gap") for each in (additive, logistic, rule, reduction)),
+        *(
+            cell(each, "accuracy", "auc", "gap")
+            for each in (additive, logistic, rule, reduction, matched)
+        ),
         f"{commoner:.3f}",
         cell(additive, "calibration"),
         f"{additive['rounds']:.0f}",
@@ -142,7 +149,7 @@ def main():
         arguments.cache.mkdir(exist_ok=True)
     usual, top = zip(*(compare(name, arguments.cache) for name in arguments.tables), strict=True)
     models = ["`additive`", "`logistic`", "Xian and Zhao", "ExponentiatedGradient"]
-    others = ["Commoner answer", "Calibration error", "Rounds"]
+    others = ["`additive` at that gap", "Commoner answer", "Calibration error", "Rounds"]
     print(table(["Accuracy / AUC / gap", *models, *others], list(usual)))
     print()
     header = ["Flagged / recall / gap", "`additive`", "Xian and Zhao", "Certified"]
