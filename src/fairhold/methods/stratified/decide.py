@@ -139,7 +139,6 @@ def _pooled_survival(counts: Floats, pooled: Pool, sets: Sets, server: Server) -
     shares = ratio(np.nan_to_num(counts), rows[..., None]).clip(0, 1)
     rows *= limit.size_weights(rows, sets)[:, None]
     if sets.tolerate:
-        pulls = limit.departures(shares, rows, sets)
-        weights *= limit.vector_weights(pulls, rows, lambda vectors: vectors, sets)
+        weights *= limit.vector_weights(shares, rows, rows.shape[1], lambda vectors: vectors, sets)
     rows *= weights[:, None]
     return ratio(np.einsum("is,ist->st", rows, shares), rows.sum(axis=0)[:, None])

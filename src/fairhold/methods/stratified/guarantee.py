@@ -21,7 +21,7 @@ from fairhold.objectives.fairness import Constraint
 
 PRICE = 50.0
 """A unit of gap costs this many times the smaller group's share of the rows that surely exist."""
-BENEFIT_OF_DOUBT = 0.01
+BENEFIT_OF_DOUBT = 0.03
 """The loss that is spent, in all, on groups beyond the rows that surely exist."""
 
 
@@ -66,12 +66,14 @@ def worst_pairs(
         floor = room / 2 if claims.noise or kept is None else 0
         cases = rates.worst(constraint, np.minimum(wanted, np.maximum(2 * (room - wanted), floor)))
         found = []
-        for case, price in zip(cases, _prices(constraint, cases, claims, room), strict=True):
+        for case, (price, doubt) in zip(
+            cases, _prices(constraint, cases, claims, room), strict=True
+        ):
             sets, values = rates.rivals(constraint, case, max(most // len(cases), 1))
             cells = _cells(constraint, rates, case, sets, kept, len(everyone))
-            found.append(
-                Pairs(values - constraint.limit, *np.outer([room, price], values**0), cells)
-            )
+            prices = np.full(len(sets), price)
+            prices[0] += doubt
+            found.append(Pairs(values - constraint.limit, np.full(len(sets), room), prices, cells))
         return found
 
     pairs, covered = [none], everyone
@@ -125,7 +127,7 @@ def _prices(constraint: Constraint, cases: Sequence[Case], claims: Claims, room:
     groups = np.array([case[:2] for case in cases], int).reshape(-1, 2)
     excess = np.array([case.value - constraint.limit for case in cases])
     doubt = ratio(BENEFIT_OF_DOUBT, max(excess.clip(0).sum(), room))
-    return np.asarray(PRICE * share[groups].min(axis=1) + doubt * claimed[groups].min(axis=1))
+    return np.stack([PRICE * share, doubt * claimed], axis=1)[groups].min(axis=1)
 
 
 def _cells(

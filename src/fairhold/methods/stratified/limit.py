@@ -4,8 +4,8 @@ A client's *pull* is how far its report moves a pooled figure from the median cl
 full up to an allowance: its sampling noise, plus a multiple of the (f + 1)-th largest excess over
 noise. At least one of any f + 1 clients is honest, so liars cannot raise their own allowance.
 
-A pull on a gap is clipped to its allowance. In the loss, where to drop a client costs little, its
-weight is the square of the share that is kept, so a harder pull moves the model less.
+On the loss's gradient and on a gap, a pull is clipped to its allowance, so that an unusual honest
+site can pull until the model fits it. Elsewhere the share kept is squared: a harder pull moves less.
 """
 
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from fairhold.aggregators.median import median as coordinate_median
 from fairhold.arrays import Bools, Floats, ratio
 from fairhold.metrics.bound import Rates
 from fairhold.metrics.sets import Sets
-from fairhold.objectives.strata import by_label
+from fairhold.objectives.strata import CLASSES, by_label, label_of
 
 DEVIATIONS = 2.0
 MULTIPLE = 2.0
@@ -45,25 +45,36 @@ def median(values: Floats, held: Bools) -> Floats:
     return np.where(count, low / 2 + high / 2, 0)
 
 
-def departures(values: Floats, rows: Floats, sets: Sets) -> Floats:
-    """Each cell's rows times its vector less the stratum's median, or less 0 if liars could set
-    that."""
-    centre, held = np.zeros(values.shape[1:]), rows > 0
-    for stratum in np.flatnonzero(held.sum(axis=0) > 2 * sets.tolerate):
-        centre[stratum] = coordinate_median(values[held[:, stratum], stratum])
-    return (values - centre) * rows[..., None]
-
-
 def vector_weights(
-    pulls: Floats, rows: Floats, solve: Callable[[Floats], Floats], sets: Sets
+    values: Floats, rows: Floats, parts: int, solve: Callable[[Floats], Floats], sets: Sets
 ) -> Floats:
-    """The rule for clients × parts × coordinates, in the metric of the solver.
+    """The rule for the cells' vectors, summed within so many parts of the strata, in a metric.
 
-    Noise grows as the root of a client's rows, at the rate that the median client shows.
+    Noise grows as the root of a client's rows, at the rate that the median client shows. Where
+    liars could be most of a stratum's holders, its centre is the median of its label instead, and
+    the holders may together depart from that by half: one of them may be a minority's only site.
     """
-    lengths = np.sqrt(np.einsum("ipd,ipd->i", pulls, solve(pulls)).clip(0))
-    root = np.sqrt(rows.sum(axis=1))
-    return kept(lengths, DEVIATIONS * root * median(ratio(lengths, root), root > 0), sets) ** 2
+
+    def lengths(vectors: Floats) -> Floats:
+        return np.asarray(np.sqrt((vectors * solve(vectors)).sum(axis=(1, 2)).clip(0)))
+
+    centre, held = np.zeros(values.shape[1:]), rows > 0
+    shared = held.sum(axis=0) > 2 * sets.tolerate
+    for stratum in np.flatnonzero(shared):
+        centre[stratum] = coordinate_median(values[held[:, stratum], stratum])
+    scale = ratio(1, np.sqrt(rows.reshape(len(rows), parts, -1).sum(axis=(0, 2))))
+    scaled, least = rows * np.repeat(scale, rows.shape[1] // parts), np.zeros(len(rows))
+    if (alone := (held & ~shared).any(axis=1)).any():
+        for label in range(CLASSES):
+            own = label_of(np.arange(len(shared))) == label
+            if (holders := held[:, own].any(axis=1)).any():
+                sums = np.einsum("is,isd->id", rows * own, values)[holders]
+                centre[own & ~shared] = coordinate_median(sums / (rows @ own)[holders, None])
+        least = scaled * ~shared @ lengths(centre[:, None]) / (2 * min(alone.sum(), sets.tolerate))
+    moved = ((values - centre) * scaled[..., None]).reshape(len(rows), parts, -1, centre.shape[1])
+    pulls, root = lengths(moved.sum(axis=2)), np.sqrt(rows.sum(axis=1))
+    noise = DEVIATIONS * root * median(ratio(pulls, root), root > 0)
+    return kept(pulls, noise, sets, least=noise + least)
 
 
 def size_weights(rows: Floats, sets: Sets, multiple: float = MULTIPLE) -> Floats:
@@ -79,7 +90,7 @@ def label_weights(rows: Floats, sets: Sets) -> Floats:
     centre = median(ratio(positives, sizes), sizes > 0)
     scale = ratio(1, np.sqrt(sets.least(sizes)))
     pulls = np.linalg.norm((positives - centre * sizes) * scale, axis=1)
-    return kept(pulls, DEVIATIONS * np.sqrt(sizes @ scale**2 / 4), sets) ** 2
+    return kept(pulls, DEVIATIONS * np.sqrt(sizes @ scale**2 / 4), sets)
 
 
 def limit_rates(rates: Rates, floor: float) -> tuple[Rates, Floats]:

@@ -106,13 +106,15 @@ class Stratified(Method[StratifiedState]):
         step, multipliers, promise = state.descent.step(state.parameters, problem)
         freedom = problem.curvature.freedom
         settled = not first and 2 * problem.rows * promise <= TOLERANCE * freedom
+        stuck = state.descent.pace < TOLERANCE
         if problem.noise:  # it hides convergence, so average over a fixed number of rounds
             settled = state.step >= MOST_STEPS // 3 and server.setup.noise.rounds is None
+            stuck = state.step >= MOST_STEPS // 2
         closed = ((excess <= 0) | (multipliers >= problem.prices)).all()
         if share := server.setup.settings.select:
             allowed = TOLERANCE * min(share, 1 - share) + 1 / problem.rows
             closed &= abs(state.selection.surplus) <= allowed
-        if (settled and closed) or state.step + 1 >= self.steps(server):
+        if (settled and (closed or stuck)) or state.step + 1 >= self.steps(server):
             if not server.setup.model.has_intercept:
                 return _end(state, Decision(state.parameters, state.calibration, state.covered))
             decision = decide(report, state.means, pooled, state.optimism, state.disproved, server)

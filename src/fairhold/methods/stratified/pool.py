@@ -53,60 +53,61 @@ def pool(
 ) -> Pool:
     """Apply the limits to the usable clients' reports."""
     setup, settings, last = server.setup, server.setup.settings, last or report
-    vectors = np.stack([report.gradients, report.slopes])
-    vectors[:, ~usable] = 0
-    changes = np.nan_to_num(vectors - [last.gradients, last.slopes], copy=False)
+    # The loss's gradient and the slopes, then how each has changed. A change is limited too, or
+    # liars could teach the solver a false curvature.
+    vectors = np.stack([report.gradients, report.slopes] * 2)
+    vectors[2:] -= [last.gradients, last.slopes]
+    np.copyto(vectors, 0, where=np.isnan(vectors[..., :1]) | ~usable[:, None, None])
     rows, people = server.roll.mass * usable[:, None], server.roll.rows * usable[:, None]
     sent = vectors[0].any(axis=2)  # a cell with too few rows sends zeros
-    ones: Floats = np.ones(len(rows))
-    sizes = fits = upright = labels = ones
     weight = 1 if means is None else np.nan_to_num(means[..., -1], nan=1)
-    scores = vectors[0, ..., -1] + setup.strata.labels * weight
+    scores, sizes = (
+        vectors[0, ..., -1] + setup.strata.labels * weight,
+        limit.size_weights(rows, sets),
+    )
+    kept: Floats = np.ones((4, len(rows)))
+    upright = believed = kept[0]
     if sets.tolerate:
         if setup.model.has_intercept:
             noise = np.ravel(setup.noise.sums(REPORT.name, "gradients"))[-1]
             upright = limit.reversal_weights(scores, people * sent, 3 * noise, sets)
-        sizes = limit.size_weights(rows, sets)
-        held = rows * sizes[:, None] * sent
-        # A change is limited too, or liars could teach the solver a false curvature.
-        fits = np.minimum(*(_fits(each, held, solve, sets) for each in (vectors, changes)))
-        scale = sizes * ratio(people.sum(axis=1), rows.sum(axis=1))
-        labels = limit.label_weights(rows * scale[:, None], sets)
-    each = upright if settings.weighting == "rows" else ratio(upright, rows.sum(axis=1))
-    weighed = rows * sent * (each * sizes * fits)[:, None]
-    within = ratio(weighed, weighed.sum(axis=0))
-    believed = sizes * fits * labels if settings.certify else 1
-    counted = rows * (each * believed)[:, None]
-    own = anchors.at_reference(REPORT, report.parameters, report.threshold, server)
-    own_share = ((fits * upright)[:, None] * (weighed > 0))[..., None]
-
-    def pooled(pair: Floats, reference: Floats) -> tuple[Floats, Floats]:
-        gradients, slopes = (within.T[:, None] @ pair.swapaxes(1, 2))[:, :, 0]
-        cells = slopes + own_share * (pair[1] - slopes)
-        return gradients, np.concatenate([cells, reference]) * STEEPEST
-
-    gradients, slopes = pooled(vectors, own["rate_gradients"])
-    typical = limit.median(scores, weighed > 0)
-    mix = anchors.shares(counted.sum(axis=0), typical, own["gradients"][0, :, -1], sets, server)
-    mix = mix * within.any(axis=0)
-    before = anchors.at_reference(REPORT, last.parameters, last.threshold, server)
-    return Pool(
-        weights=usable * upright * np.minimum(fits, believed),
-        reversed=upright == 0,
-        within=within,
-        counted=counted,
-        mix=ratio(mix, mix.sum()) * ((upright * sizes * fits) @ people.sum(axis=1)),
-        gradients=gradients,
-        slopes=slopes,
-        changes=pooled(changes, own["rate_gradients"] - before["rate_gradients"]),
-        reference_yeses=own["positives"],
+        held, parts = rows * sizes[:, None] * sent, (1, by_label(rows).shape[1]) * 2
+        kept = np.array(
+            [
+                limit.vector_weights(*each, solve, sets)
+                for each in zip(vectors, [held] * 4, parts, strict=True)
+            ]
+        )
+        kept[1:] **= 2
+        kept[2:] = np.minimum(kept[2:], kept[:2])
+        if settings.certify:
+            scale = sizes * ratio(people.sum(axis=1), rows.sum(axis=1))
+            believed = sizes * np.minimum(
+                kept[0], limit.label_weights(rows * scale[:, None], sets) ** 2
+            )
+    each = upright if settings.weighting == "rows" else ratio(upright, rows.sum(axis=1) * sizes)
+    weighed = rows * sent * (each * sizes * kept)[..., None]
+    within = ratio(weighed, weighed.sum(axis=1, keepdims=True))
+    pooled = (within.swapaxes(1, 2)[:, :, None] @ vectors.swapaxes(1, 2))[:, :, 0]
+    own = ((upright * kept[1::2])[..., None] * sent)[..., None]
+    cells = pooled[1::2, None] + own * (vectors[1::2] - pooled[1::2, None])
+    now, before = (
+        anchors.at_reference(REPORT, each.parameters, each.threshold, server)
+        for each in (report, last)
     )
-
-
-def _fits(vectors: Floats, rows: Floats, solve: Callable[[Floats], Floats], sets: Sets) -> Floats:
-    """The limit on each client's pull on the loss's gradient, and on the groups' slopes."""
-    sizes = sets.least(by_label(rows).sum(axis=2))
-    on_loss, on_rates = (limit.departures(each, rows, sets) for each in vectors)
-    on_rates = on_rates.reshape(len(rows), len(sizes), -1, vectors.shape[-1]).sum(axis=2)
-    pulls = on_loss.sum(axis=1, keepdims=True), on_rates * ratio(1, np.sqrt(sizes))[:, None]
-    return np.minimum.reduce([limit.vector_weights(each, rows, solve, sets) for each in pulls])
+    reference = [now["rate_gradients"], now["rate_gradients"] - before["rate_gradients"]]
+    slopes, bends = np.concatenate([cells, reference], axis=1) * STEEPEST
+    counted, typical = rows * (each * believed)[:, None], limit.median(scores, weighed[0] > 0)
+    mix = anchors.shares(counted.sum(axis=0), typical, now["gradients"][0, :, -1], sets, server)
+    mix = mix * within[0].any(axis=0)
+    return Pool(
+        weights=usable * upright * np.minimum(kept[0], believed / sizes),
+        reversed=upright == 0,
+        within=within[0],
+        counted=counted,
+        mix=ratio(mix, mix.sum()) * ((upright * sizes * kept[0]) @ people.sum(axis=1)),
+        gradients=pooled[0],
+        slopes=slopes,
+        changes=(pooled[2], bends),
+        reference_yeses=now["positives"],
+    )
