@@ -36,7 +36,7 @@ def untrained(name, quantities=(), categories=(), module=None):
     )
     model = build_model(name, schema, module=module)
     parameters = np.random.default_rng(3).normal(0, 0.3, model.size)
-    return TrainedModel(schema, name, model, parameters, (0.8, -0.3))
+    return TrainedModel(schema, name, model, parameters, (0.8, 1.2, -0.3))
 
 
 def assert_same_predictions(trained, frame):

@@ -14,6 +14,7 @@ import safetensors.numpy
 
 from fairhold.arrays import Array, Floats, sigmoid
 from fairhold.errors import InputError
+from fairhold.metrics.calibration import UNCHANGED, Calibration, calibrated
 from fairhold.models import MODELS, build_model
 from fairhold.models.base import Model
 from fairhold.models.compiled import CompiledModel
@@ -59,8 +60,7 @@ class TrainedModel:
     model_name: str
     model: Model
     parameters: Floats
-    calibration: tuple[float, float] = (1.0, 0.0)
-    """(a, b), for which the probability of the positive class is σ(a·logit + b)."""
+    calibration: Calibration = UNCHANGED
     favourable: int = 1
     """The index in `schema.classes` of the answer that people want."""
     _file: bytes | None = field(default=None, init=False, repr=False, compare=False)
@@ -85,8 +85,7 @@ class TrainedModel:
 
     def calibrate(self, logits: Floats) -> Floats:
         """The probabilities that go with these logits."""
-        slope, intercept = self.calibration
-        return sigmoid(slope * logits + intercept)
+        return calibrated(logits, self.calibration)
 
     @property
     def explanation(self) -> Explanation:
@@ -159,10 +158,10 @@ class TrainedModel:
                 f"{file} holds {len(parameters):,} parameters and {len(buffers):,} buffers, "
                 f"but the model has {model.size:,} and {len(model.buffers):,}."
             )
-        slope, intercept = map(float, arrays.get("calibration", (1, 0)))
+        below, above, intercept = map(float, arrays.get("calibration", UNCHANGED))
         favourable = int(np.all(arrays.get("favourable", 1)))
         model = model.with_buffers(buffers)
-        loaded = cls(schema, name, model, parameters, (slope, intercept), favourable)
+        loaded = cls(schema, name, model, parameters, (below, above, intercept), favourable)
         object.__setattr__(loaded, "_file", file.read_bytes())
         return loaded
 

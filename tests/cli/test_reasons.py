@@ -44,11 +44,11 @@ def test_reasons_count_against_the_favourable_answer(predict, trained):
 
 
 def test_the_calibration_and_the_favourable_answer_are_saved(predict, trained, tmp_path):
-    changed = replace(load(trained), calibration=(0.5, -1.0), favourable=0)
+    changed = replace(load(trained), calibration=(0.5, 2.0, -1.0), favourable=0)
     changed.save(file := tmp_path / "changed.safetensors")
     found = predict(file, "--reasons", 1)
     logits = changed.logits(pl.read_csv(tmp_path / "people.csv"))
-    np.testing.assert_allclose(found["probability"], expit(logits / 2 - 1))
+    np.testing.assert_allclose(found["probability"], expit(logits * [0.5, 2] - 1))
     assert found["reason_1"][1] in ("marker = 4.5", "pain = sharp")
 
 

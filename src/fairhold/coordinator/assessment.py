@@ -145,7 +145,7 @@ def assess(
         settings.metrics,
         setup.favourable,
         small_groups=own.small_groups,
-        grid=logit_grid(*findings.calibration),
+        grid=logit_grid(findings.calibration),
     )
     exact = attackers is not None and settings.protect is False
     measured = measure(

@@ -8,6 +8,7 @@ from fairhold.arrays import Bools, Floats, ratio, sigmoid
 from fairhold.federation.messages import Replies
 from fairhold.federation.release import DECISION, GRID
 from fairhold.federation.server import Server
+from fairhold.metrics.calibration import Calibration, calibrated
 from fairhold.metrics.clients import client_records
 from fairhold.metrics.counts import Counts
 from fairhold.metrics.disclosure import MERGED, publishable
@@ -32,10 +33,10 @@ class Measurement:
     notes: list[str]
 
 
-def logit_grid(slope: float, intercept: float) -> Grid:
+def logit_grid(calibration: Calibration) -> Grid:
     """The histogram's bins as scores, with the chances that a model's calibration gives them."""
     middles = np.convolve([GRID[0], *GRID, GRID[-1]], [0.5, 0.5], "valid")
-    return Grid(sigmoid(GRID), sigmoid(slope * middles + intercept))
+    return Grid(sigmoid(GRID), calibrated(middles, calibration))
 
 
 def measure(

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from fairhold.arrays import Floats
 from fairhold.federation.messages import Task
 from fairhold.federation.server import Server
+from fairhold.metrics.calibration import UNCHANGED, Calibration
 from fairhold.settings import TrainingSettings
 
 
@@ -52,7 +53,7 @@ class Findings:
     can speak for new people."""
     constant: bool = False
     """Whether the model gives everyone the same answer, which no report can dispute."""
-    calibration: tuple[float, float] = (1.0, 0.0)
+    calibration: Calibration = UNCHANGED
     """The slope and intercept that turn a logit into the log-odds of a positive label."""
 
 

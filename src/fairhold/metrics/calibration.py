@@ -4,9 +4,20 @@ import numpy as np
 
 from fairhold.arrays import Floats, Ints, sigmoid
 
+Calibration = tuple[float, float, float]
+"""The logit's slope below 0 and above it, and an intercept. Fairness bends the scores near the
+threshold, and one slope left twice the error on Adult."""
+UNCHANGED: Calibration = (1.0, 1.0, 0.0)
 
-def calibrate(survival: Floats, mix: Floats, labels: Ints, grid: Floats) -> tuple[float, float]:
-    """Platt's (1999) slope and intercept for the logit, by Newton's method.
+
+def calibrated(logits: Floats, calibration: Calibration) -> Floats:
+    """The probabilities that go with these logits."""
+    below, above, intercept = calibration
+    return sigmoid(np.where(logits < 0, below, above) * logits + intercept)
+
+
+def calibrate(survival: Floats, mix: Floats, labels: Ints, grid: Floats) -> Calibration:
+    """Platt's (1999) scaling with a slope on each side of 0, by Newton's method.
 
     `survival` is the share of each stratum's logits that reach each threshold of the grid, and
     `mix` each stratum's rows. A unit prior draws the result towards no change.
@@ -16,12 +27,13 @@ def calibrate(survival: Floats, mix: Floats, labels: Ints, grid: Floats) -> tupl
     )
     rows, positives = mix @ held, mix * labels @ held
     middles = np.concatenate([grid[:1], (grid[1:] + grid[:-1]) / 2, grid[-1:]])
-    features, fit = np.stack([middles, np.ones_like(middles)]), np.zeros(2)
+    features = np.stack([middles.clip(max=0), middles.clip(0), np.ones_like(middles)])
+    fit = np.zeros(3)
     for _ in range(len(grid)):
         chances = sigmoid(fit @ features)
-        hessian = features * rows * chances * (1 - chances) @ features.T + np.eye(2)
-        step = np.linalg.solve(hessian, features @ (positives - rows * chances) - fit + (1, 0))
+        hessian = features * rows * chances * (1 - chances) @ features.T + np.eye(3)
+        step = np.linalg.solve(hessian, features @ (positives - rows * chances) - fit + UNCHANGED)
         fit += step / max(1, np.abs(step).max())
         if np.abs(step).max() < 1e-6:
             break
-    return max(float(fit[0]), 0.0), float(fit[1])
+    return max(float(fit[0]), 0.0), max(float(fit[1]), 0.0), float(fit[2])

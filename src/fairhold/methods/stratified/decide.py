@@ -18,7 +18,7 @@ from fairhold.methods.stratified.guarantee import worst_pairs
 from fairhold.methods.stratified.pool import Pool
 from fairhold.methods.stratified.tasks import HISTOGRAM, REPORT
 from fairhold.metrics.bound import SAMPLING_RISK
-from fairhold.metrics.calibration import calibrate
+from fairhold.metrics.calibration import Calibration, calibrate
 from fairhold.metrics.sets import Sets
 from fairhold.models.linear import LinearModel
 from fairhold.objectives.strata import by_label
@@ -32,7 +32,7 @@ class Decision(NamedTuple):
     """The finished model."""
 
     parameters: Floats
-    calibration: tuple[float, float]
+    calibration: Calibration
     covered: Floats | None
     """As in `worst_pairs`. The constant model needs nobody's word."""
 
@@ -71,16 +71,16 @@ def decide(
         parameters = model.centred(
             parameters, np.tensordot(pooled.overall[:-1], np.nan_to_num(means), 2)
         )
-    slope, intercept = calibrate(survival, pooled.mix, server.setup.strata.labels, GRID)
+    calibration = calibrate(survival, pooled.mix, server.setup.strata.labels, GRID - chosen)
     covered = examine(int(GRID.searchsorted(chosen)))[1]
-    return Decision(parameters, (slope, intercept + slope * chosen), covered)
+    return Decision(parameters, calibration, covered)
 
 
 def constant(yes: bool, mix: Floats, server: Server) -> Decision:
     """The model that gives everyone this answer."""
     negatives, positives = by_label(mix).sum(axis=0) + 1
     parameters = np.append(np.zeros(server.setup.model.size - 1), 1 if yes else -1)
-    return Decision(parameters, (0.0, float(np.log(positives / negatives))), None)
+    return Decision(parameters, (0.0, 0.0, float(np.log(positives / negatives))), None)
 
 
 def _choose(

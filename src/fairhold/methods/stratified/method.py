@@ -17,6 +17,7 @@ from fairhold.methods.stratified.selection import Selection
 from fairhold.methods.stratified.solver import Problem, Solver
 from fairhold.methods.stratified.tasks import HISTOGRAM, REPORT, STEEPEST
 from fairhold.metrics.bound import BATCH, Claims
+from fairhold.metrics.calibration import UNCHANGED, Calibration
 from fairhold.models.linear import Curvature, LinearModel
 from fairhold.objectives.strata import by_label
 from fairhold.settings import TrainingSettings
@@ -56,7 +57,7 @@ class StratifiedState(State):
     """The share of each client's pull on the gaps that the constraints cover."""
     reversed: list[int] = field(default_factory=list)
     optimism: Floats | None = None
-    calibration: tuple[float, float] = (1.0, 0.0)
+    calibration: Calibration = UNCHANGED
 
 
 @dataclass(frozen=True)
