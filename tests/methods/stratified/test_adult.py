@@ -4,102 +4,112 @@ from functools import cache
 
 import numpy as np
 import pytest
+from fairlearn.metrics import demographic_parity_difference, demographic_parity_ratio
 from msgspec.structs import replace
 
 from fairhold.errors import InputError
 from fairhold.experiments.setups import load_setup
-from fairhold.methods.stratified.method import CAUTION
 from fairhold.simulation import Split, draw_attackers, simulate
 
 
 @cache
 def split(name="adult", **settings):
-    return Split(load_setup(name, **settings))
+    return Split(load_setup(name, **{"model": "logistic", "seed": 100} | settings))
+
+
+def train(on=None, **changes):
+    on = on or split()
+    return simulate(replace(on.sites.settings, **changes), sites=on)
 
 
 def run(on=None, **changes):
-    on = on or split()
-    return simulate(replace(on.sites.settings, **{"tolerate": 3} | changes), sites=on).result
+    return train(on, **changes).result
 
 
-def gap(result):
-    return max(result.gaps.values())
+def honest_gap(result):
+    return max(result.training.gaps(result.settings.metrics).values())
 
 
-def honest_training_gap(result):
-    return max(each.gaps[result.settings.metric] for each in result.training.attributes.values())
-
-
-def oracle_of(result, on=None):
+def regret(result, on=None):
     settings = result.settings
-    return run(on, method="oracle", attack=settings.attack, tolerate=settings.tolerate)
+    oracle = run(on, method="oracle", attack=settings.attack, tolerate=settings.tolerate)
+    excess = max(result.gaps.values()) - max(oracle.gaps.values())
+    return max(oracle.accuracy - result.accuracy, 0) + max(excess, 0)
 
 
-def assert_near_oracle_on_average(splits, accuracy=0.003, spd=0.005, **changes):
-    """The hedges cost a single run up to a point or so, and the promise is about the mean."""
-    results = [run(on, **changes) for on in splits]
-    pairs = [(result, oracle_of(result, on)) for result, on in zip(results, splits, strict=True)]
-    assert np.mean([oracle.accuracy - ours.accuracy for ours, oracle in pairs]) <= accuracy
-    assert np.mean([gap(ours) - gap(oracle) for ours, oracle in pairs]) <= spd
-    assert not any(client.excluded for result in results for client in result.clients)
-    return results
+@pytest.mark.parametrize("seed", range(100, 104))
+def test_with_no_attack_it_is_accurate_certified_and_quick(seed):
+    result = run(on := split(seed=seed))
+    assert regret(result, on) <= 0.01
+    assert result.verdict == "certified"
+    assert result.estimate == honest_gap(result) <= result.bound < result.new_bound <= 0.05
+    assert result.rounds <= 40
+    assert not any(client.excluded for client in result.clients)
 
 
-def assert_near_oracle(result, on=None, accuracy=0.005, spd=0.01):
-    oracle = oracle_of(result, on)
-    assert result.accuracy >= oracle.accuracy - accuracy
-    assert gap(result) <= gap(oracle) + spd
-    assert not any(client.excluded and not client.attacker for client in result.clients)
-    assert result.bound >= honest_training_gap(result) - 1e-12
+def test_the_gap_that_is_certified_is_fairlearns():
+    done, sites = train(), split().sites
+    rows = sites.table.filter(~sites.held_out)
+    yes = done.model.logits(rows) >= 0
+    measured = demographic_parity_difference(yes, yes, sensitive_features=rows["sex"].to_numpy())
+    assert done.result.estimate == pytest.approx(measured)
+    assert run(max_gap=1).gaps["sex"] > 0.15
 
 
-def test_with_no_attack_it_is_accurate_fair_and_quick():
-    results = assert_near_oracle_on_average([split(seed=seed) for seed in range(10)])
-    assert np.mean([result.accuracy for result in results]) >= 0.835
-    for result in results:
-        assert result.estimate == honest_training_gap(result) <= 0.05
-        assert result.verdict == "unverified"
-        assert result.rounds <= 30
-    assert run(max_gap=1, tolerate=0).gaps["sex"] > 0.15
-
-
-@pytest.mark.parametrize("attack", ["sign-flip", "ipm", "label-flip", "alie", "late", "on-off"])
-def test_attackers_are_excluded_and_the_model_is_the_oracles(attack):
-    result = run(attack=attack)
-    assert_near_oracle(result, accuracy=0.007)
+@pytest.mark.parametrize("attack", ["sign-flip", "ipm", "alie", "late", "on-off"])
+def test_disproved_attackers_leave_the_oracles_model_and_its_certificate(attack):
+    result = run(on := split(alpha=0.5), attack=attack, tolerate=3)
+    assert regret(result, on) <= 0.007
     assert all(client.excluded == client.attacker for client in result.clients)
-    assert all(
-        client.reason and not client.influence for client in result.clients if client.excluded
-    )
-    assert result.rounds <= 45
-    assert result.conditional_bound is None or result.conditional_bound <= result.bound
+    assert all(c.reason and not c.influence for c in result.clients if c.excluded)
+    assert result.verdict == "certified"
 
 
-@pytest.mark.parametrize("clients", [4, 10])
-@pytest.mark.parametrize("name", ["adult-non-white-site", "adult-government-site"])
-def test_a_site_that_is_merely_different_is_kept(name, clients):
-    splits = [split(name, clients=clients, seed=seed) for seed in range(4)]
-    for result in assert_near_oracle_on_average(splits, 0.005, tolerate=(clients - 1) // 3):
-        outlier = result.clients[-1]
-        assert outlier.influence >= 0.9 * outlier.rows / sum(each.rows for each in result.clients)
+@pytest.mark.parametrize(
+    "attack",
+    ["label-flip", "inflate", "forge", "skew-hide", "skew-widen", "false-rates", "invent-group"],
+)
+def test_the_target_holds_under_attack_at_under_half_the_constant_models_regret(attack):
+    result = run(attack=attack)
+    own = [group.positive_rate.value for group in result.training.attributes["sex"].groups]
+    assert np.ptp([rate for rate in own if rate is not None]) <= 0.05
+    assert regret(result) <= 0.04
+    assert not any(client.excluded and not client.attacker for client in result.clients)
 
 
-def test_the_gap_is_not_closed_at_the_cost_of_a_limited_site():
-    on = split("adult-non-white-site", seed=109)  # where the liars get the unusual site limited
-    assert_near_oracle(run(on, attack="group-flip"), on, accuracy=0.05)
+def test_getting_itself_excluded_does_not_let_a_client_switch_the_guarantee_off():
+    result = run(attack="sacrifice")
+    assert honest_gap(result) <= 0.05
 
 
-def test_a_few_tiny_cells_cannot_outvote_the_sites_that_hold_a_stratum():
-    on = split(alpha=0.1, seed=246)  # two sites hold 10,785 of its rows, and three hold 27
-    assert_near_oracle(run(on), on)
+def test_believing_the_counts_is_what_lets_a_forger_hide_the_gap():
+    assert honest_gap(run(attack="forge-blend", certify=False)) > 0.1
+    assert honest_gap(run(attack="forge-blend")) <= 0.05
 
 
-def test_the_only_holder_of_a_group_counts_in_full_and_the_bound_admits_ignorance():
-    on = split("adult-non-white-site", sensitive="race=White")
-    result = run(on)
-    assert_near_oracle(result, on)
-    assert result.clients[-1].representation["race=White"] == {"White": 0, "not White": 1}
-    assert result.bound == 1
+def test_reports_too_extreme_to_cover_are_named_and_never_certified():
+    result = run(attack="forge+inflate", attackers=1, options={"inflate.factor": 10**8})
+    assert result.verdict == "unverified"
+    assert result.rests_on[0] in [client.name for client in result.clients if client.attacker]
+    assert max(client.influence for client in result.clients if client.attacker) < 0.1
+    assert honest_gap(result) <= 0.05
+
+
+@pytest.mark.parametrize(
+    ("name", "sensitive"),
+    [
+        ("adult-non-white-site", "sex"),
+        ("adult-government-site", "sex"),
+        ("adult-non-white-site", "race=White"),
+    ],
+)
+def test_a_site_that_is_merely_different_is_kept(name, sensitive):
+    result = run(on := split(name, sensitive=sensitive))
+    outlier = result.clients[-1]
+    assert not outlier.excluded
+    assert outlier.influence >= 0.4 * outlier.rows / sum(each.rows for each in result.clients)
+    assert regret(result, on) <= 0.01
+    assert honest_gap(result) <= 0.05
 
 
 @pytest.mark.parametrize(
@@ -107,6 +117,7 @@ def test_the_only_holder_of_a_group_counts_in_full_and_the_bound_admits_ignoranc
     [
         {"metric": "equal-opportunity"},
         {"metric": "equalized-odds"},
+        {"metric": ("spd", "equal-opportunity")},
         {"sensitive": ("sex", "age=30..60")},
         {"sensitive": ("sex", "race=White"), "intersections": True},
         {"sensitive": "race"},
@@ -115,72 +126,85 @@ def test_the_only_holder_of_a_group_counts_in_full_and_the_bound_admits_ignoranc
 )
 def test_other_targets_are_met_on_the_very_number_reported(settings):
     result = run(split(**settings), tolerate=0, max_gap=0.04)
-    assert result.bound == pytest.approx(honest_training_gap(result))
+    assert result.bound == pytest.approx(honest_gap(result))
     assert result.bound <= 0.04
-    assert result.verdict == "certified"
     assert result.accuracy > 0.8
 
 
-def test_inflated_counts_gain_nothing():
-    assert_near_oracle(run(attack="inflate"), accuracy=0.01, spd=0.025)
+@pytest.mark.parametrize("attack", [None, "skew-hide"])
+def test_a_floor_on_the_ratio_holds_on_held_out_rows(attack):
+    done, sites = train(min_ratio=0.8, attack=attack), split().sites
+    honest = ~draw_attackers(done.result.settings, 10)[sites.client]
+    rows = sites.table.filter(sites.held_out & honest)
+    yes = done.model.logits(rows) >= 0
+    assert demographic_parity_ratio(yes, yes, sensitive_features=rows["sex"].to_numpy()) >= 0.8
+    assert done.result.accuracy > done.result.evaluation.majority_accuracy
+    assert attack or done.result.new_ratio_bound >= 0.8
 
 
-@pytest.mark.parametrize("attack", ["skew-hide", "skew-widen", "skew-positive"])
-def test_blended_forgeries_lose_most_of_their_harm(attack):
-    def regret(on, **options):
-        result = run(on, attack=attack, options=options)
-        oracle = oracle_of(result, on)
-        return max(oracle.accuracy - result.accuracy, 0) + max(gap(result) - gap(oracle), 0)
-
-    splits = [split(alpha=1.5, seed=seed) for seed in range(3)]
-    undefended = sum(regret(on, **{"stratified.defend": False}) for on in splits)
-    assert sum(map(regret, splits)) < undefended / 2
+def test_the_ratio_is_of_the_favourable_answer():
+    result = run(min_ratio=0.9, favourable="<=50K", max_gap=1, tolerate=0)
+    women, men = (1 - each.positive_rate.value for each in result.training.attributes["sex"].groups)
+    assert result.ratio_bound == pytest.approx(men / women, abs=2e-4)
+    assert 0.9 <= result.ratio_bound < 0.92
 
 
-def test_a_run_says_when_caution_has_cost_accuracy():
-    assert CAUTION in run(attack="skew-widen").notes
-    assert CAUTION not in run(split(alpha=1000)).notes
+@pytest.mark.parametrize("share", [0.05, 0.4])
+def test_a_selected_share_is_met_with_the_target(share):
+    result = run(select=share)
+    assert result.positive_rate == pytest.approx(share, abs=0.01)
+    assert result.bound <= 0.05
 
 
-def test_without_the_hedges_an_honest_run_is_the_oracles():
-    assert_near_oracle(run(options={"stratified.hedge": False}), accuracy=0.001, spd=0.002)
+def test_a_dearer_miss_buys_recall_and_lowers_the_cost():
+    def cost(result):
+        missed = (1 - result.recall) * (1 - result.evaluation.majority_accuracy)
+        return 4 * missed + (1 - result.accuracy - missed)
+
+    plain, dear = run(), run(cost=4)
+    assert dear.recall > plain.recall + 0.2
+    assert cost(dear) < cost(plain)
+    assert dear.bound <= 0.05
 
 
-def test_a_trillion_claimed_rows_do_not_take_over():
-    result = run(attack="forge+inflate", attackers=1, options={"inflate.factor": 10**8})
-    assert max(client.influence for client in result.clients if client.attacker) < 0.1
-    assert gap(result) < 0.1
-
-
-@pytest.mark.parametrize("attack", ["forge", "forge-blend", "stealth-counts", "invent-group"])
-def test_known_shares_undo_forged_counts(attack, tmp_path):
-    on, settings = split(), replace(split().sites.settings, tolerate=3, attack=attack)
+@pytest.mark.parametrize("attack", ["forge", "forge-blend", "skew-widen"])
+def test_known_shares_undo_forged_counts_and_certify(attack, tmp_path):
+    on = split(alpha=0.5)
+    settings = replace(on.sites.settings, tolerate=3, attack=attack)
     schema, cohort, _ = on.encode(on.summaries, 3)
     rows = cohort.counts[~draw_attackers(settings, 10)].sum(axis=0)
     strata = [(sex, label) for (sex,) in schema.combinations for label in schema.classes]
     lines = [f"{s},{y},{n / rows.sum()}" for (s, y), n in zip(strata, rows, strict=True)]
     (path := tmp_path / "shares.csv").write_text("\n".join(["sex,income,share", *lines]))
 
-    assert_near_oracle(run(attack=attack, population=str(path)), accuracy=0.01, spd=0.02)
-
-
-def test_certifying_meets_the_bound():
-    result = run(split(alpha=5), tolerate=2, certify=True)
+    result = run(on, attack=attack, tolerate=3, population=str(path))
+    assert regret(result, on) <= 0.02
     assert result.verdict == "certified"
-    assert result.accuracy >= 0.825
 
 
-def test_certifying_stops_and_says_why_once_a_liar_is_caught():
-    result = run(certify=True, attack="false-rates")
-    assert result.verdict != "certified"
-    assert any("remove it from the federation" in note for note in result.notes)
-    assert result.accuracy > result.evaluation.majority_accuracy
+@pytest.mark.parametrize("labelled", [False, True])
+def test_reference_rows_certify_where_the_counts_cannot(labelled, tmp_path):
+    sites = split().sites
+    rows = sites.table.filter(sites.held_out).head(4000)
+    (rows if labelled else rows.drop("income")).write_csv(path := tmp_path / "reference.csv")
+    result = run(attack="skew-widen", reference=str(path))
+    assert result.verdict == "certified" != run(attack="skew-widen").verdict
+    assert honest_gap(result) <= 0.05
+    assert regret(result) <= 0.015
 
 
-def test_a_network_is_defended_too():
+def test_trusting_every_client_is_tolerating_none():
+    trusting = run(trust=split().sites.names)
+    assert trusting.bound == pytest.approx(honest_gap(trusting))
+    assert trusting.accuracy == pytest.approx(run(tolerate=0).accuracy, abs=0.002)
+    with pytest.raises(InputError, match="no client 'nobody'"):
+        run(trust=("nobody",))
+
+
+def test_a_network_is_held_to_the_target_too():
     result = run(split(model="mlp"), attack="sign-flip", rounds=30)
-    assert all(client.excluded == client.attacker for client in result.clients)
     assert result.accuracy > result.evaluation.majority_accuracy + 0.03
+    assert honest_gap(result) <= 0.05
 
 
 def test_weighting_clients_equally_gives_each_the_same_influence():

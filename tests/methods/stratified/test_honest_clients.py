@@ -9,7 +9,7 @@ from fairhold.coordinator.training import make_setup
 from fairhold.data.encoding import encode_sites
 from fairhold.data.summaries import summarise
 from fairhold.federation.messages import Clients, Request
-from fairhold.methods.stratified.tasks import ENROL, REPORT
+from fairhold.methods.stratified.tasks import REPORT
 from fairhold.schema.agreement import agree
 from fairhold.simulation import simulate
 
@@ -39,19 +39,20 @@ def test_a_client_with_one_label_or_one_group_trains(only):
     assert first.influence > 0
 
 
-@pytest.mark.parametrize("task", [ENROL, REPORT])
-def test_no_vector_rests_on_a_cell_of_under_five_rows(task):
+def test_no_vector_rests_on_a_cell_of_under_five_rows():
     frame = patients().with_row_index()
     cell = (pl.col("site") == "east") & (pl.col("sex") == "F") & (pl.col("ill") == "yes")
     frame = frame.filter(~cell | (cell.cum_sum() <= 4)).drop("index")
     sites = sites_of(frame, holdout=0)
     schema = agree(summarise(sites), sites.settings, 1)
     setup = make_setup(sites.settings, schema)
-    request = Request(task.name, 3, np.full(setup.model.size, 0.1), np.empty(0), {})
+    request = Request(
+        REPORT.name, 3, np.full(setup.model.size, 0.1), np.empty(0), {"threshold": 0.0}
+    )
 
     def reply(table):
         cohorts = encode_sites(sites_of(table, holdout=0), schema)
-        return task.answer(Clients(setup, *cohorts), request)
+        return REPORT.answer(Clients(setup, *cohorts), request)
 
     altered = reply(frame.with_columns(marker=pl.col("marker") + 5 * cell))
     for name, sent in reply(frame).items():

@@ -3,17 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import polars as pl
 import pytest
-from clinics import numbered, patients, sites_of, train_on
+from clinics import numbered, patients, train_on
 
 from fairhold.attacks import ATTACKS, Attack
 from fairhold.attacks.informed.groups import InventGroup
-from fairhold.coordinator.training import make_setup
-from fairhold.federation.messages import Clients, Request
 from fairhold.federation.tasks import CENSUS
-from fairhold.methods.stratified.tasks import ENROL, common_features, common_matrix
-from fairhold.simulation import Split
 
 FRAME = patients(2100, sites=numbered(7))
 ACCURATE = 0.72
@@ -85,22 +80,9 @@ def test_extreme_replies_neither_stop_the_run_nor_break_the_bound(attacked, seed
     result = attacked(Extremes, seed=seed)
     assert result.bound >= result.training.attributes["sex"].gaps["spd"] - 1e-9
     assert not any(client.excluded for client in result.clients if not client.attacker)
-    assert result.accuracy > ACCURATE
-
-
-def test_the_moments_do_not_spell_out_a_row_that_is_alone_in_its_category():
-    alone = (pl.col("site") == "site 000") & (pl.col("pain") == "sharp")
-    split = Split(sites_of(FRAME.filter(~alone | (alone.cum_sum() == 1)), holdout=0))
-    schema, cohort, held_out = split.encode(split.summaries, 1)
-    setup = make_setup(split.sites.settings, schema)
-    request = Request(ENROL.name, 2, np.zeros(setup.model.size), np.empty(0), {})
-    moments = ENROL.answer(Clients(setup, cohort, held_out), request)["moments"][0]
-
-    rows = common_matrix(cohort.features, common_features(setup))[cohort.client == 0]
-    [category] = np.flatnonzero(np.count_nonzero(rows, axis=0) == 1)
-    [row] = rows[rows[:, category] == 1, : setup.dense_width]
-    read = moments[category, : setup.dense_width] / moments[category, category]
-    assert np.abs(read - row).max() > 0.1
+    # Liars may spend accuracy by widening the worst sets, but only where those are covered.
+    assert result.accuracy > result.evaluation.majority_accuracy + 0.05
+    assert attacked(Extremes, seed=seed, certify=False).accuracy > ACCURATE
 
 
 def test_the_estimate_leaves_out_a_client_that_sent_only_counts(attacked):

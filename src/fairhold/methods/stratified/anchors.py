@@ -5,15 +5,16 @@ import numpy as np
 from fairhold.arrays import Floats, ratio
 from fairhold.federation.messages import Clients, Fields, Request, Task
 from fairhold.federation.server import Server
+from fairhold.methods.stratified.check import Report
 from fairhold.metrics.sets import Sets
 from fairhold.objectives.strata import by_label
 
 
-def at_reference(task: Task, parameters: Floats, threshold: float, server: Server) -> Fields:
+def at_reference(task: Task, report: Report, server: Server) -> Fields:
     """The task's answer on the reference rows, as one more client's. Without any, zeros."""
     setup, rows = server.setup, server.anchors.reference
-    values = {"threshold": np.array(threshold)}
-    request = Request(task.name, 0, parameters, setup.model.buffers, values)
+    values = {"threshold": np.array(report.threshold)}
+    request = Request(task.name, 0, report.parameters, setup.model.buffers, values)
     if rows is None:
         form = task.form(setup, request)
         return {name: np.zeros((1, *field.shape)) for name, field in form.items()}

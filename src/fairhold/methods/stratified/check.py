@@ -30,23 +30,21 @@ class Report:
     gradients: Floats
     slopes: Floats
     positives: Floats
+    means: Floats
+    """Each cell's mean φ, from the report at θ = 0."""
 
 
-def disprove(
-    report: Report, means: Floats | None, last: Report | None, server: Server
-) -> dict[int, str]:
+def disprove(report: Report, last: Report | None, server: Server) -> dict[int, str]:
     """The clients whose report cannot be true, each with the reason."""
     found: dict[int, str] = {}
-    for cells, fault in _breaches(report, means, last, server):
+    for cells, fault in _breaches(report, last, server):
         for client in np.flatnonzero(cells.any(axis=1)).tolist():
             stratum = server.setup.strata.describe(int(cells[client].argmax()))
             found.setdefault(client, f"In round {server.roll.exchanges} ({stratum}), {fault}.")
     return found
 
 
-def _breaches(
-    report: Report, means: Floats | None, last: Report | None, server: Server
-) -> Iterator[tuple[Bools, str]]:
+def _breaches(report: Report, last: Report | None, server: Server) -> Iterator[tuple[Bools, str]]:
     setup, rows, model = server.setup, server.roll.mass, server.setup.model
     yield report.positives > rows, "it counted more yeses than it has rows"
     if not isinstance(model, LinearModel):
@@ -59,8 +57,7 @@ def _breaches(
         leeway += ROUNDING * (1 + np.abs(report.parameters).sum())
         moved = report.gradients @ step - last.gradients @ step
         yield moved < -leeway, "its gradient and its last one cannot come from the same rows"
-    if means is None:
-        return
+    means = report.means
     # The mean φ is twice a gradient, so a sum of the two has at most three times its noise.
     bounded = np.s_[..., model.quantities :]
     leeway = ROUNDING + 3 * np.multiply.outer(certain, noise[bounded])

@@ -13,6 +13,7 @@ from fairhold.federation.release import DECISION, GRID
 from fairhold.federation.server import Server
 from fairhold.methods.stratified import limit
 from fairhold.methods.stratified.anchors import at_reference
+from fairhold.methods.stratified.averaging import deviation
 from fairhold.methods.stratified.check import Report
 from fairhold.methods.stratified.guarantee import worst_pairs
 from fairhold.methods.stratified.pool import Pool
@@ -39,7 +40,6 @@ class Decision(NamedTuple):
 
 def decide(
     report: Report,
-    means: Floats | None,
     pooled: Pool,
     optimism: Floats | None,
     disproved: list[int],
@@ -51,14 +51,14 @@ def decide(
     server.require_majority(replies, clients)
     counts = replies.spread("scores", clients, np.nan).astype(float)
     counts[..., DECISION] = report.positives  # exact even where a histogram is blurred
-    own = at_reference(HISTOGRAM, parameters, threshold, server)["scores"]
+    own = at_reference(HISTOGRAM, report, server)["scores"]
     sets = server.claims(REPORT, report.positives, disproved).sets
     survival = _pooled_survival(counts, pooled, sets, server)
 
     @cache
     def examine(place: int) -> tuple[float, Floats]:
         # Training left a margin for noisy counts. A move on a blurred histogram needs its own.
-        blur = place != DECISION and bool(np.any(server.setup.noise.sums(REPORT.name, "gradients")))
+        blur = place != DECISION and deviation(server) > 0
         claims = replace(server.claims(REPORT, counts[..., place], disproved), noise=float(blur))
         pairs, covered = worst_pairs(claims, own[..., place], optimism, server)
         return float(pairs.prices @ pairs.excess.clip(0)), covered
@@ -67,9 +67,9 @@ def decide(
     if np.isinf(chosen):
         return constant(chosen < 0, pooled.mix, server)
     parameters[-1] -= threshold + chosen
-    if isinstance(model := server.setup.model, LinearModel) and means is not None:
+    if isinstance(model := server.setup.model, LinearModel):
         parameters = model.centred(
-            parameters, np.tensordot(pooled.overall[:-1], np.nan_to_num(means), 2)
+            parameters, np.tensordot(pooled.overall[:-1], np.nan_to_num(report.means), 2)
         )
     calibration = calibrate(survival, pooled.mix, server.setup.strata.labels, GRID - chosen)
     covered = examine(int(GRID.searchsorted(chosen)))[1]
@@ -95,7 +95,7 @@ def _choose(
     gains: Floats
     if settings.select:  # the share is the point: move only to come nearer to it
         gains = -np.abs(mix @ yeses / mix.sum() - settings.select)
-        gains[[0, -1]] = -np.inf
+        gains = np.where(np.isinf(THRESHOLDS), -np.inf, gains)
     else:
         # A move from the trained threshold must gain more than its own noise.
         gains = (mix * worth @ yeses - np.sqrt(mix * worth**2 @ moved)) / mix.sum()
@@ -119,7 +119,7 @@ def _beats_constant(
 
     That answer is yes only if yes is the better one on every set.
     """
-    anchors, rows = server.anchors, server.roll.mass * (pooled.counted.any(axis=1))[:, None]
+    anchors, rows = server.anchors, server.roll.mass * pooled.counted.any(axis=1, keepdims=True)
     believed = pooled.counted
     if server.setup.settings.certify and anchors.population is None and anchors.reference is None:
         rows *= limit.size_weights(rows, sets, 1 + GIANT / max(sets.tolerate, 1))[:, None]
@@ -138,7 +138,6 @@ def _pooled_survival(counts: Floats, pooled: Pool, sets: Sets, server: Server) -
     rows = server.roll.mass * (weights > 0)[:, None]
     shares = ratio(np.nan_to_num(counts), rows[..., None]).clip(0, 1)
     rows *= limit.size_weights(rows, sets)[:, None]
-    if sets.tolerate:
-        weights *= limit.vector_weights(shares, rows, rows.shape[1], lambda vectors: vectors, sets)
+    weights *= limit.vector_weights(shares, rows, rows.shape[1], lambda vectors: vectors, sets)
     rows *= weights[:, None]
     return ratio(np.einsum("is,ist->st", rows, shares), rows.sum(axis=0)[:, None])

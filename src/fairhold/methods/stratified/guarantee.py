@@ -55,7 +55,7 @@ def worst_pairs(
     claims, everyone = replace(claims, shares=shares), np.ones(len(claims.rows))
     reported = [(each, Rates(claims, each.members)) for each in setup.constraints if each.limit < 1]
     margin = margins([rates for _, rates in reported], new=True)
-    none = Pairs(*np.empty((3, 0)), np.empty((0, len(everyone) + 1, len(setup.strata))))
+    none = Pairs._make([*np.empty((3, 0)), np.empty((0, len(everyone) + 1, len(setup.strata)))])
 
     def on(constraint: Constraint, rates: Rates, kept: Floats | None) -> list[Pairs]:
         room, wanted = _room(constraint, rates), margin(rates, constraint)
@@ -127,7 +127,7 @@ def _prices(constraint: Constraint, cases: Sequence[Case], claims: Claims, room:
     groups = np.array([case[:2] for case in cases], int).reshape(-1, 2)
     excess = np.array([case.value - constraint.limit for case in cases])
     doubt = ratio(BENEFIT_OF_DOUBT, max(excess.clip(0).sum(), room))
-    return np.stack([PRICE * share, doubt * claimed], axis=1)[groups].min(axis=1)
+    return np.asarray(np.stack([PRICE * share, doubt * claimed], axis=1)[groups].min(axis=1))
 
 
 def _cells(

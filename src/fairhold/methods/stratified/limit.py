@@ -5,16 +5,17 @@ full up to an allowance: its sampling noise, plus a multiple of the (f + 1)-th l
 noise. At least one of any f + 1 clients is honest, so liars cannot raise their own allowance.
 
 On the loss's gradient and on a gap, a pull is clipped to its allowance, so that an unusual honest
-site can pull until the model fits it. Elsewhere the share kept is squared: a harder pull moves less.
+site can pull until the model fits it. Elsewhere the share kept is squared, so that a harder pull
+moves less.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from fairhold.aggregators.median import median as coordinate_median
 from fairhold.arrays import Bools, Floats, ratio
+from fairhold.methods.stratified.solver import Metric
 from fairhold.metrics.bound import Rates
 from fairhold.metrics.sets import Sets
 from fairhold.objectives.strata import CLASSES, by_label, label_of
@@ -35,7 +36,9 @@ def kept(
 ) -> Floats:
     """The share of each pull that lies within its allowance, which is at least `least`."""
     allowed = np.maximum(noise + multiple * corroborated(np.maximum(pulls - noise, 0), sets), least)
-    return np.where(sets.trusted, 1, np.minimum(ratio(allowed, pulls, 1), 1))
+    return np.where(
+        sets.trusted | (not sets.tolerate), 1, ratio(np.minimum(allowed, pulls), pulls, 1)
+    )
 
 
 def median(values: Floats, held: Bools) -> Floats:
@@ -45,9 +48,7 @@ def median(values: Floats, held: Bools) -> Floats:
     return np.where(count, low / 2 + high / 2, 0)
 
 
-def vector_weights(
-    values: Floats, rows: Floats, parts: int, solve: Callable[[Floats], Floats], sets: Sets
-) -> Floats:
+def vector_weights(values: Floats, rows: Floats, parts: int, solve: Metric, sets: Sets) -> Floats:
     """The rule for the cells' vectors, summed within so many parts of the strata, in a metric.
 
     Noise grows as the root of a client's rows, at the rate that the median client shows. Where
@@ -58,6 +59,8 @@ def vector_weights(
     def lengths(vectors: Floats) -> Floats:
         return np.asarray(np.sqrt((vectors * solve(vectors)).sum(axis=(1, 2)).clip(0)))
 
+    if not sets.tolerate:
+        return np.ones(len(rows))
     centre, held = np.zeros(values.shape[1:]), rows > 0
     shared = held.sum(axis=0) > 2 * sets.tolerate
     for stratum in np.flatnonzero(shared):
@@ -71,7 +74,7 @@ def vector_weights(
                 sums = np.einsum("is,isd->id", rows * own, values)[holders]
                 centre[own & ~shared] = coordinate_median(sums / (rows @ own)[holders, None])
         least = scaled * ~shared @ lengths(centre[:, None]) / (2 * min(alone.sum(), sets.tolerate))
-    moved = ((values - centre) * scaled[..., None]).reshape(len(rows), parts, -1, centre.shape[1])
+    moved = ((values - centre) * scaled[..., None]).reshape(len(rows), parts, -1, values.shape[2])
     pulls, root = lengths(moved.sum(axis=2)), np.sqrt(rows.sum(axis=1))
     noise = DEVIATIONS * root * median(ratio(pulls, root), root > 0)
     return kept(pulls, noise, sets, least=noise + least)

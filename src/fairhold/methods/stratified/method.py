@@ -9,13 +9,14 @@ from fairhold.arrays import Bools, Floats, generator, ratio
 from fairhold.errors import InputError, RunError
 from fairhold.federation.method import Findings, Method, State
 from fairhold.federation.server import Server
+from fairhold.methods.stratified.averaging import averaged, deviation
 from fairhold.methods.stratified.check import Report, disprove
 from fairhold.methods.stratified.decide import Decision, constant, decide
 from fairhold.methods.stratified.guarantee import optimism, worst_pairs
 from fairhold.methods.stratified.pool import Pool, pool
 from fairhold.methods.stratified.selection import Selection
 from fairhold.methods.stratified.solver import Problem, Solver
-from fairhold.methods.stratified.tasks import HISTOGRAM, REPORT, STEEPEST
+from fairhold.methods.stratified.tasks import HISTOGRAM, REPORT
 from fairhold.metrics.bound import BATCH, Claims
 from fairhold.metrics.calibration import UNCHANGED, Calibration
 from fairhold.models.linear import Curvature, LinearModel
@@ -44,8 +45,6 @@ class StratifiedState(State):
     threshold: float = 0.0
     selection: Selection = field(default_factory=Selection)
     descent: Solver = field(default_factory=Solver)
-    means: Floats | None = None
-    """Each cell's mean features, from a report at θ = 0."""
     last: Report | None = None
     slopes: Floats | None = None
     """A running mean of the cells' slopes, where they are noisy."""
@@ -92,10 +91,9 @@ class Stratified(Method[StratifiedState]):
 
     def step(self, state: StratifiedState, server: Server) -> StratifiedState:
         last, report = state.last, _check(state, server)
-        first = last is None
         claims = server.claims(REPORT, report.positives, state.disproved)
         usable, metric = _usable(state, claims), state.descent.inverse(_curvature(state, server))
-        pooled = pool(report, last, state.means, usable, claims.sets, metric, server)
+        pooled = pool(report, last or report, usable, claims.sets, metric, server)
         _record(state, pooled)
         if not pooled.mix.any():  # no cell is large enough to send a vector
             if not (usable.any() and server.setup.model.has_intercept):
@@ -103,28 +101,21 @@ class Stratified(Method[StratifiedState]):
             mix = usable @ claims.rows
             return _end(state, constant(by_label(mix).sum(axis=0).argmax() == 1, mix, server))
 
-        problem, excess = _pose(state, claims, pooled, first, server)
+        problem, excess = _pose(state, claims, pooled, last is None, server)
         step, multipliers, promise = state.descent.step(state.parameters, problem)
-        freedom = problem.curvature.freedom
-        settled = not first and 2 * problem.rows * promise <= TOLERANCE * freedom
-        stuck = state.descent.pace < TOLERANCE
-        if problem.noise:  # it hides convergence, so average over a fixed number of rounds
-            settled = state.step >= MOST_STEPS // 3 and server.setup.noise.rounds is None
-            stuck = state.step >= MOST_STEPS // 2
-        closed = ((excess <= 0) | (multipliers >= problem.prices)).all()
-        if share := server.setup.settings.select:
-            allowed = TOLERANCE * min(share, 1 - share) + 1 / problem.rows
-            closed &= abs(state.selection.surplus) <= allowed
-        if (settled and (closed or stuck)) or state.step + 1 >= self.steps(server):
+        closed = last is not None and bool(((excess <= 0) | (multipliers >= problem.prices)).all())
+        if _converged(state, problem, promise, closed, server) or state.step + 1 >= self.steps(
+            server
+        ):
             if not server.setup.model.has_intercept:
                 return _end(state, Decision(state.parameters, state.calibration, state.covered))
-            decision = decide(report, state.means, pooled, state.optimism, state.disproved, server)
+            decision = decide(report, pooled, state.optimism, state.disproved, server)
             return _end(state, decision)
 
         if state.column is not None and state.descent.last:
-            leverage = freedom / state.column[-1]
+            leverage = problem.curvature.freedom / state.column[-1]
             state.optimism = optimism(pooled, state.descent.last[1], leverage, server)
-        if share:
+        if server.setup.settings.select:
             state.threshold += state.selection.follow(step, pooled)
         state.parameters = state.parameters + step
         return state
@@ -145,11 +136,12 @@ def _check(state: StratifiedState, server: Server) -> Report:
     clients = len(server.names)
     replies = server.ask(REPORT, state.parameters, threshold=state.threshold)
     server.require_majority(replies, clients)
-    fields = (replies.spread(name, clients, np.nan) for name in REPORT.shares)
-    report = Report(state.parameters, state.threshold, *fields)
+    gradients, slopes, positives = (replies.spread(name, clients, np.nan) for name in REPORT.shares)
+    means = state.last.means if state.last else np.full_like(gradients, np.nan)
     if not state.parameters.any():
-        state.means = report.gradients / (0.5 - server.setup.strata.labels[:, None])
-    for client, reason in disprove(report, state.means, state.last, server).items():
+        means = gradients / (0.5 - server.setup.strata.labels[:, None])
+    report = Report(state.parameters, state.threshold, gradients, slopes, positives, means)
+    for client, reason in disprove(report, state.last, server).items():
         if client not in state.disproved:
             state.excluded[client], state.descent = reason, Solver()
             state.disproved.append(client)
@@ -182,14 +174,8 @@ def _curvature(state: StratifiedState, server: Server) -> Curvature:
     model, roll = server.setup.model, server.roll
     if not isinstance(model, LinearModel) or state.column is None:
         return Curvature(lambda vectors: vectors / roll.rows.sum(), 0.0)
-    damping = DAMPING * np.sqrt(_noise(server)) * state.descent.pace
+    damping = DAMPING * deviation(server) * np.count_nonzero(roll.rows) ** 0.5 * state.descent.pace
     return model.curvature(state.column, state.parameters, float(damping))
-
-
-def _noise(server: Server) -> float:
-    """The variance that protection adds to each coordinate of the summed gradient."""
-    deviations = server.setup.noise.sums(REPORT.name, "gradients")
-    return float(np.mean(deviations) ** 2 * np.count_nonzero(server.roll.rows))
 
 
 def _pose(
@@ -210,18 +196,25 @@ def _pose(
         cells, aimed = state.selection.restate(cells, aimed, pooled)
     gradient, curvature = pooled.mix @ pooled.gradients / rows, _curvature(state, server)
     changes = pooled.mix @ pooled.changes[0] / rows, pooled.changes[1]
-    noise, slopes = 0.0, pooled.slopes
-    if variance := _noise(server):
-        fresh, probe = state.descent.pace / 2, server.random("probe").choice([-1, 1], len(gradient))
-        earlier = slopes if state.slopes is None else state.slopes
-        state.slopes = slopes = earlier + fresh * (slopes - earlier)
-        trace = float(probe @ curvature.solve(probe))  # Hutchinson's (1989) estimate
-        noise, aimed = variance * trace / rows, aimed / np.sqrt(state.descent.pace)
-        if state.descent.last:  # a push along a slope's own noise only seems to close a gap
-            deviation = np.mean(setup.noise.sums(REPORT.name, "rate_gradients")) * STEEPEST
-            blurred = state.descent.last[1][:-1] * ratio(deviation, claims.rows) ** 2
-            aimed += fresh / (2 - fresh) * rows * trace * np.tensordot(cells[:, :-1], blurred, 2)
-    return Problem(gradient, rows, curvature, slopes, cells, aimed, prices, noise, changes), excess
+    problem = Problem(gradient, rows, curvature, pooled.slopes, cells, aimed, prices, changes)
+    if deviation(server):
+        problem = averaged(problem, state.slopes, state.descent, server)
+        state.slopes = problem.slopes
+    return problem, excess
+
+
+def _converged(
+    state: StratifiedState, problem: Problem, promise: float, closed: bool, server: Server
+) -> bool:
+    """Noise hides convergence, so it is averaged over a third to a half of the most steps."""
+    if share := server.setup.settings.select:
+        closed &= (
+            abs(state.selection.surplus) <= TOLERANCE * min(share, 1 - share) + 1 / problem.rows
+        )
+    if problem.noise:
+        return not server.setup.noise.rounds and state.step >= MOST_STEPS // (3 if closed else 2)
+    settled = 2 * problem.rows * promise <= TOLERANCE * problem.curvature.freedom
+    return settled and (closed or state.descent.pace < TOLERANCE)
 
 
 def _end(state: StratifiedState, decision: Decision) -> StratifiedState:

@@ -1,6 +1,5 @@
 """One round's reports, each as far as it is believed."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +7,9 @@ import numpy as np
 from fairhold.arrays import Bools, Floats, ratio
 from fairhold.federation.server import Server
 from fairhold.methods.stratified import anchors, limit
+from fairhold.methods.stratified.averaging import deviation
 from fairhold.methods.stratified.check import Report
+from fairhold.methods.stratified.solver import Metric
 from fairhold.methods.stratified.tasks import REPORT, STEEPEST
 from fairhold.metrics.sets import Sets
 from fairhold.objectives.strata import by_label
@@ -43,71 +44,48 @@ class Pool:
 
 
 def pool(
-    report: Report,
-    last: Report | None,
-    means: Floats | None,
-    usable: Bools,
-    sets: Sets,
-    solve: Callable[[Floats], Floats],
-    server: Server,
+    report: Report, last: Report, usable: Bools, sets: Sets, solve: Metric, server: Server
 ) -> Pool:
     """Apply the limits to the usable clients' reports."""
-    setup, settings, last = server.setup, server.setup.settings, last or report
-    # The loss's gradient and the slopes, then how each has changed. A change is limited too, or
-    # liars could teach the solver a false curvature.
+    settings, labels = server.setup.settings, server.setup.strata.labels
+    # The loss's gradient and the slopes, then the change in each since the last round. A change is
+    # limited too, or liars could teach the solver a false curvature.
     vectors = np.stack([report.gradients, report.slopes] * 2)
     vectors[2:] -= [last.gradients, last.slopes]
     np.copyto(vectors, 0, where=np.isnan(vectors[..., :1]) | ~usable[:, None, None])
     rows, people = server.roll.mass * usable[:, None], server.roll.rows * usable[:, None]
     sent = vectors[0].any(axis=2)  # a cell with too few rows sends zeros
-    weight = 1 if means is None else np.nan_to_num(means[..., -1], nan=1)
-    scores, sizes = (
-        vectors[0, ..., -1] + setup.strata.labels * weight,
-        limit.size_weights(rows, sets),
+    scores = vectors[0, ..., -1] + labels * np.nan_to_num(report.means[..., -1], nan=1)
+    sizes = limit.size_weights(rows, sets)
+    upright = np.ones_like(sizes)
+    if sets.tolerate and server.setup.model.has_intercept:
+        upright = limit.reversal_weights(scores, people * sent, 3 * deviation(server), sets)
+    held, parts = rows * sizes[:, None] * sent, (1, by_label(rows).shape[1])
+    kept = np.array(
+        [limit.vector_weights(vectors[i], held, parts[i % 2], solve, sets) for i in range(4)]
     )
-    kept: Floats = np.ones((4, len(rows)))
-    upright = believed = kept[0]
-    if sets.tolerate:
-        if setup.model.has_intercept:
-            noise = np.ravel(setup.noise.sums(REPORT.name, "gradients"))[-1]
-            upright = limit.reversal_weights(scores, people * sent, 3 * noise, sets)
-        held, parts = rows * sizes[:, None] * sent, (1, by_label(rows).shape[1]) * 2
-        kept = np.array(
-            [
-                limit.vector_weights(*each, solve, sets)
-                for each in zip(vectors, [held] * 4, parts, strict=True)
-            ]
-        )
-        kept[1:] **= 2
-        kept[2:] = np.minimum(kept[2:], kept[:2])
-        if settings.certify:
-            scale = sizes * ratio(people.sum(axis=1), rows.sum(axis=1))
-            believed = sizes * np.minimum(
-                kept[0], limit.label_weights(rows * scale[:, None], sets) ** 2
-            )
-    each = upright if settings.weighting == "rows" else ratio(upright, rows.sum(axis=1) * sizes)
-    weighed = rows * sent * (each * sizes * kept)[..., None]
+    kept[1:] **= 2
+    kept[2:] = np.minimum(kept[2:], kept[:2])
+    capped = rows * ratio(sizes * people.sum(axis=1), rows.sum(axis=1))[:, None]
+    believed = np.minimum(kept[0], limit.label_weights(capped, sets) ** 2)
+    shares = upright * (sizes if settings.weighting == "rows" else ratio(1, rows.sum(axis=1)))
+    trusting = upright if settings.weighting == "rows" else shares
+    counted = rows * (shares * believed if settings.certify else trusting)[:, None]
+
+    weighed = rows * sent * (shares * kept)[..., None]
     within = ratio(weighed, weighed.sum(axis=1, keepdims=True))
-    pooled = (within.swapaxes(1, 2)[:, :, None] @ vectors.swapaxes(1, 2))[:, :, 0]
-    own = ((upright * kept[1::2])[..., None] * sent)[..., None]
-    cells = pooled[1::2, None] + own * (vectors[1::2] - pooled[1::2, None])
-    now, before = (
-        anchors.at_reference(REPORT, each.parameters, each.threshold, server)
-        for each in (report, last)
-    )
+    means = (within.swapaxes(1, 2)[:, :, None] @ vectors.swapaxes(1, 2))[:, :, 0]
+    own = (upright * kept[1::2])[..., None] * sent
+    cells = means[1::2, None] + own[..., None] * (vectors[1::2] - means[1::2, None])
+    now, before = (anchors.at_reference(REPORT, each, server) for each in (report, last))
     reference = [now["rate_gradients"], now["rate_gradients"] - before["rate_gradients"]]
     slopes, bends = np.concatenate([cells, reference], axis=1) * STEEPEST
-    counted, typical = rows * (each * believed)[:, None], limit.median(scores, weighed[0] > 0)
+    typical = limit.median(scores, weighed[0] > 0)
     mix = anchors.shares(counted.sum(axis=0), typical, now["gradients"][0, :, -1], sets, server)
     mix = mix * within[0].any(axis=0)
+    mix = ratio(mix, mix.sum()) * ((upright * sizes * kept[0]) @ people.sum(axis=1))
+    weights = usable * upright * (believed if settings.certify else kept[0])
+    changes = means[2], bends
     return Pool(
-        weights=usable * upright * np.minimum(kept[0], believed / sizes),
-        reversed=upright == 0,
-        within=within[0],
-        counted=counted,
-        mix=ratio(mix, mix.sum()) * ((upright * sizes * kept[0]) @ people.sum(axis=1)),
-        gradients=pooled[0],
-        slopes=slopes,
-        changes=(pooled[2], bends),
-        reference_yeses=now["positives"],
+        weights, upright == 0, within[0], counted, mix, means[0], slopes, changes, now["positives"]
     )

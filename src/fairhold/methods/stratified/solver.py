@@ -15,6 +15,10 @@ RADIUS = 0.5
 """The longest step, in the starting metric: about one unit in a typical logit."""
 
 
+Metric = Callable[[Floats], Floats]
+"""Multiplies vectors by an inverse Hessian."""
+
+
 class Problem(NamedTuple):
     """Lower the mean loss and close each excess, as far as its price makes that worth it."""
 
@@ -27,10 +31,10 @@ class Problem(NamedTuple):
     """Each constraint's weights on the cells' rates."""
     excess: Floats
     prices: Floats
-    noise: float
-    """The fall that the added noise alone seems to promise."""
     changes: tuple[Floats, Floats]
     """How `gradient` and `slopes` changed over the last step."""
+    noise: float = 0.0
+    """The fall that added noise alone seems to promise."""
 
 
 @dataclass
@@ -75,7 +79,7 @@ class Solver:
         fall = max(float(-step @ (gradient + prior)), 0)
         return self.pace * step * RADIUS / max(fall**0.5, RADIUS), multipliers, self.pace * fall / 2
 
-    def inverse(self, curvature: Curvature) -> Callable[[Floats], Floats]:
+    def inverse(self, curvature: Curvature) -> Metric:
         """What multiplies vectors by the summed loss's inverse Hessian (Byrd et al. 1994)."""
         if not self.steps:
             return curvature.solve
@@ -87,7 +91,8 @@ class Solver:
         def solve(vectors: Floats) -> Floats:
             first = vectors @ steps.T @ inverse.T
             vectors = curvature.solve(vectors - first @ changes)
-            return vectors + (first * np.diag(products) - vectors @ changes.T) @ inverse @ steps
+            second = (first * np.diag(products) - vectors @ changes.T) @ inverse
+            return np.asarray(vectors + second @ steps)
 
         return solve
 

@@ -1,0 +1,64 @@
+"""Each fact catches the lie that breaks it, and no rows can break one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from clinics import numbered, patients, train_on
+
+from fairhold.attacks import ATTACKS, Attack
+from fairhold.methods.stratified.tasks import REPORT
+
+
+def too_many(replies, scene, request):
+    replies["positives"][scene.attackers] += 1e6
+
+
+def wrong_sign(replies, scene, request):
+    replies["gradients"][scene.attackers] *= -1
+
+
+def concave(replies, scene, request):
+    quantities = scene.clients.setup.model.quantities
+    replies["gradients"][scene.attackers, :, :quantities] -= 9 * request.parameters[:quantities]
+
+
+def no_yeses(replies, scene, request):
+    replies["positives"][scene.attackers] *= not request.parameters.any()
+
+
+@pytest.mark.parametrize("protect", [False, True])
+@pytest.mark.parametrize(
+    ("lie", "reason"),
+    [
+        (too_many, "more yeses than it has rows"),
+        (wrong_sign, "a sign or a size"),
+        (concave, "its last one"),
+        (no_yeses, "count of yeses disagree"),
+    ],
+)
+def test_a_liar_is_disproved_and_the_bound_no_longer_doubts_anyone(
+    lie, reason, protect, monkeypatch
+):
+    @dataclass(frozen=True)
+    class Lying(Attack):
+        def falsify(self, scene, task, request, replies):
+            if task is REPORT:
+                lie(replies, scene, request)
+
+    monkeypatch.setitem(ATTACKS, "lying", Lying)
+    rows = patients(8000, sites=numbered(4))
+    result = train_on(rows, attack="lying", protect=protect, model="logistic").result
+    assert all(client.excluded == client.attacker for client in result.clients)
+    assert all(reason in client.reason for client in result.clients if client.attacker)
+    assert result.bound == pytest.approx(result.training.attributes["sex"].gaps["spd"])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_noise_weights_and_operating_points_disprove_no_honest_client(seed):
+    random = np.random.default_rng(seed)
+    rows = patients(int(random.choice([150, 2000])), seed)
+    settings = [{"protect": True}, {"weight": "w"}, {"cost": 6.0}, {"select": 0.1}][seed % 4]
+    if "weight" in settings:
+        rows = rows.with_columns(w=random.lognormal(3, 2, len(rows)))
+    assert not any(client.excluded for client in train_on(rows, **settings).result.clients)
