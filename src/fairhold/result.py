@@ -7,7 +7,8 @@ import msgspec
 
 from fairhold.settings import Settings
 
-Verdict = Literal["certified", "unverified", "missed"]
+Verdict = Literal["certified", "unverified", "missed", "unmeasured"]
+"""A run with no sensitive attribute is "unmeasured": it has no gaps, and its bound is 1."""
 Interval = tuple[float, float]
 
 TARGET_SETTINGS = ("metric", "max_gap", "min_ratio", "favourable", "min_group")

@@ -44,12 +44,15 @@ def command(settings: Settings, out: Path, overwrite: bool, targets: list[float]
     DATA and the other options are those of train.
     """
     from fairhold.cli.summary import show_notes
+    from fairhold.data.datasets import with_defaults
     from fairhold.outputs import claim_folder, encode_table, write_files
     from fairhold.report import curve
     from fairhold.simulation import simulate
 
     if settings.privacy_epsilon:
         raise InputError("Each point of a curve would spend the privacy budget again. Use train.")
+    if not with_defaults(settings).sensitive:
+        raise InputError("Name the groups to be fair between with --sensitive.")
     click.get_current_context().with_resource(claim_folder(out, overwrite, (TABLE_FILE, PAGE_FILE)))
     results: list[Result] = []
     with compile_notice(), progress_bar("Training") as progress:

@@ -11,7 +11,7 @@ from fairhold.report.cautions import cautions
 from fairhold.report.wording import counted
 from fairhold.result import Assessment, Audit, Result
 
-_COLOURS = {"certified": "green", "unverified": "yellow", "missed": "red", "no target": "yellow"}
+_COLOURS = {"certified": "green", "missed": "red"}
 _MOST_CLIENTS_LISTED = _MOST_NOTES_LISTED = 20
 _MOST_SITES_LISTED = _MOST_THRESHOLDS_LISTED = 8
 
@@ -97,7 +97,8 @@ def _show_figures(result: Assessment) -> None:
 def _show_verdict(result: Assessment, inputs: Iterable[str]) -> None:
     grade = wording.grade(result)
     say()
-    say(f"{grade.capitalize()}. {wording.headline(result)}.", style=f"bold {_COLOURS[grade]}")
+    style = f"bold {_COLOURS.get(grade, 'yellow')}"
+    say(f"{grade.capitalize()}. {wording.headline(result)}.", style=style)
     say(f"  {wording.verdict(result)}")
     for heading, sentences in cautions(result, inputs).items():
         for paragraph in sentences if heading == "Take care" else [" ".join(sentences)]:

@@ -11,7 +11,7 @@ from fairhold.arrays import Bools, Floats, ratio
 from fairhold.coordinator.measurement import logit_grid, measure
 from fairhold.coordinator.verdict import judge
 from fairhold.federation.loop import Course
-from fairhold.federation.messages import Task
+from fairhold.federation.messages import Replies, Task
 from fairhold.federation.method import Findings, State
 from fairhold.federation.server import Server
 from fairhold.federation.tasks import EVALUATION
@@ -19,7 +19,7 @@ from fairhold.metrics import gaps
 from fairhold.metrics.bound import Claims, Rates
 from fairhold.metrics.clients import scarce_groups
 from fairhold.metrics.evaluation import Reading
-from fairhold.metrics.guarantee import establish
+from fairhold.metrics.guarantee import Guarantee, establish
 from fairhold.provenance import today, versions
 from fairhold.result import ClientRecord, Progress, Result, Verdict
 from fairhold.settings import Settings
@@ -67,7 +67,7 @@ class Tally:
 
     def margin(self) -> float:
         """What the estimate adds, so that even the least sure gap is seldom too low."""
-        if not self.claims.noise:
+        if not self.claims.noise or not self.server.setup.constraints:
             return 0.0
         rows, positives = self.pooled(self.kept)
         deviations = []
@@ -112,6 +112,8 @@ def observe(server: Server, task: Task, state: State) -> Progress:
     assert state.positives is not None
     tally = Tally.of(server, task, state.positives, list(state.excluded), state.disproved)
     accuracy = gaps.accuracy(*tally.pooled(tally.kept))
+    if not server.setup.constraints:
+        return Progress(server.roll.exchanges, gaps.defined(accuracy), None, 1.0)
     on_gaps = [each for each in server.setup.constraints if each.favourable is None]
     return Progress(
         server.roll.exchanges,
@@ -130,13 +132,7 @@ def assess(
     last = replies.spread("positives", clients, np.nan)
     never_used = [client for client in server.roll.refusals if not state.influence[client]]
     tally = Tally.of(server, EVALUATION, last, [*state.excluded, *never_used], state.disproved)
-    own, new, certified = judge(server, tally.claims, replies, findings, state.parameters)
-    doubted = () if own.met else findings.limited[: tally.claims.sets.tolerate]
-    estimate = 0.0 if findings.constant else tally.estimate(doubted)
-    verdict: Verdict = "certified"
-    if not certified:
-        believed = tally.believed(doubted)
-        verdict = "unverified" if own.met or believed else "missed"
+    verdict, estimate, own, new, doubted = _fairness(tally, replies, findings, state.parameters)
 
     # A simulation knows who is honest, and is scored on their rows whatever the method kept.
     scored = tally.kept if attackers is None else tally.answered & ~attackers
@@ -170,7 +166,7 @@ def assess(
         new_ratio_bound=new.ratio if new else None,
         small_groups=own.small_groups,
         scarce_groups=scarce_groups(tally.claims.people, tally.claims.sets, reading),
-        rests_on=[] if certified else [server.names[client] for client in doubted],
+        rests_on=[server.names[client] for client in doubted],
         verdict=verdict,
         rounds=server.roll.exchanges,
         tolerate=server.tolerate,
@@ -186,6 +182,21 @@ def assess(
         date=today(),
         versions=versions(),
     )
+
+
+def _fairness(
+    tally: Tally, replies: Replies, findings: Findings, parameters: Floats
+) -> tuple[Verdict, float, Guarantee, Guarantee | None, Sequence[int]]:
+    """The verdict, the estimate, both guarantees, and the clients that the verdict rests on."""
+    if not tally.server.setup.constraints:
+        return "unmeasured", np.nan, Guarantee(1.0, None, False, {}), None, ()
+    own, new, certified = judge(tally.server, tally.claims, replies, findings, parameters)
+    doubted = () if own.met else findings.limited[: tally.claims.sets.tolerate]
+    estimate = 0.0 if findings.constant else tally.estimate(doubted)
+    if certified:
+        return "certified", estimate, own, new, ()
+    verdict: Verdict = "unverified" if own.met or tally.believed(doubted) else "missed"
+    return verdict, estimate, own, new, doubted
 
 
 def _with_standing(

@@ -52,8 +52,6 @@ def examine(frame: pl.DataFrame, origin: str, settings: DataSettings) -> Source:
     """Decide what each column is, and note everything that is left out or looks wrong."""
     if settings.label is None:
         raise InputError("Name the column to predict with --label.")
-    if not settings.sensitive:
-        raise InputError("Name the groups to be fair between with --sensitive.")
     columns, notes = _read(frame, origin, settings), []
     label = columns[settings.label]
     labels = read_labels(label, settings.positive)

@@ -83,7 +83,8 @@ def at_thresholds(counts: Counts, reading: Reading) -> list[Threshold]:
     """The main figures at each threshold of the grid."""
     weight, above = counts.weight, counts.above
     labels, known = reading.strata.labels, 1 if reading.labelled else np.nan
-    spreads, impacts = [], []
+    undefined = np.full(len(above), np.nan)
+    spreads, impacts = [undefined], [undefined]
     for attribute in reading.strata.attributes:
         covered = reading.covered(attribute)
         spreads += [

@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from fairhold.arrays import Array, Floats, Ints
+from fairhold.errors import InputError
 from fairhold.settings import Metric
 
 _LABELS_COMPARED: dict[Metric, tuple[tuple[int, ...], ...]] = {
@@ -68,12 +69,19 @@ class Attribute:
 
 @dataclass(frozen=True)
 class Strata:
-    """Every combination of sensitive values and label."""
+    """Every combination of sensitive values and label. With no attribute, the labels alone."""
 
     attributes: tuple[Attribute, ...]
 
     def __len__(self) -> int:
-        return len(self.attributes[0].group_of_stratum)
+        return len(self.attributes[0].group_of_stratum) if self.attributes else CLASSES
+
+    @property
+    def required(self) -> tuple[Attribute, ...]:
+        """The attributes, for a method or an attack that means nothing without any."""
+        if not self.attributes:
+            raise InputError("This method or attack works on groups. Name them with --sensitive.")
+        return self.attributes
 
     @cached_property
     def labels(self) -> Ints:
@@ -81,8 +89,8 @@ class Strata:
         return label_of(np.arange(len(self)))
 
     def comparisons(self, *metrics: Metric) -> list[Floats]:
-        """The comparisons of every attribute."""
-        return [each for attribute in self.attributes for each in attribute.comparisons(*metrics)]
+        """The comparisons of every attribute, of which there must be one."""
+        return [each for attribute in self.required for each in attribute.comparisons(*metrics)]
 
     def describe(self, stratum: int) -> str:
         """The stratum in words, such as "Female, positive label"."""

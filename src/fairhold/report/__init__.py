@@ -42,6 +42,7 @@ def _context(result: Assessment, model: TrainedModel | None) -> dict[str, object
         "result": result,
         "settings": settings,
         "audited": audited,
+        "grouped": wording.has_groups(result),
         "title": title,
         "yes": classes[1],
         "favourable": settings.favourable or classes[1],

@@ -85,6 +85,8 @@ def _covered_gaps(evaluation: Evaluation, result: Assessment) -> dict[str, float
 
 
 def _coverage(result: Assessment) -> Iterator[str]:
+    if not wording.has_groups(result):
+        return
     judged = result.training if isinstance(result, Result) else result.evaluation
     rows = wording.own_rows(result)
     said = list(_gaps_in_coverage(result, judged))
@@ -145,7 +147,7 @@ def _other_rows(result: Assessment) -> Iterator[str]:
     target, attributes = result.settings.max_gap, result.evaluation.attributes
     if result.evaluated_on == "training":
         yield (
-            "No rows were held out, so accuracy and gaps are measured on the training rows. "
+            "No rows were held out, so the figures are measured on the training rows. "
             "Expect them to be worse on new people."
         )
     for name, attribute in attributes.items():
@@ -209,11 +211,13 @@ def _usefulness(result: Assessment) -> Iterator[str]:
     judged = result.training if isinstance(result, Result) else evaluation
     rates = {
         group.positive_rate.value for each in judged.attributes.values() for group in each.groups
-    }
+    } or {judged.positive_rate.value if judged.positive_rate else None}
+    grouped = wording.has_groups(result)
     accuracy, majority = evaluation.accuracy.value, evaluation.majority_accuracy
     default = not settings.select and settings.cost == 1
     if rates - {None} in ({0}, {1}):
-        yield "The model gives everyone the same answer, which meets any target and is of no use."
+        meets = "meets any target and " * grouped
+        yield f"The model gives everyone the same answer, which {meets}is of no use."
     elif default and accuracy is not None and majority is not None and accuracy <= majority:
         yield "The model is no more accurate than always giving the commoner answer."
     found, flagged = evaluation.recall, evaluation.positive_rate
@@ -221,7 +225,8 @@ def _usefulness(result: Assessment) -> Iterator[str]:
         remedy = "Choose how many to flag with --select, or price a miss with --cost."
         yield (
             f"The model flags almost nobody: {percent(flagged.value)} of people, and "
-            f"{percent(found.value)} of those with the outcome. A gap is then small by default. "
+            f"{percent(found.value)} of those with the outcome. "
+            + "A gap is then small by default. " * grouped
             + (remedy if isinstance(result, Result) else "Audit the threshold that will be used.")
         )
 

@@ -224,19 +224,19 @@ def thresholds(result: Assessment, most: int | None = None) -> Table:
 def clients(result: Assessment, most: int | None = None) -> Table:
     """Each site's own figures, the widest gap first."""
     ranked = sorted(result.clients, key=lambda each: -(each.gap or 0))[:most]
-    labelled = bool(result.evaluation.accuracy.rows)
+    labelled, grouped = bool(result.evaluation.accuracy.rows), wording.has_groups(result)
     rows = [
         [
             each.name,
             f"{each.rows:,}" if each.rows else _NONE,
             *[_NONE if each.accuracy is None else percent(each.accuracy)] * labelled,
-            _NONE if each.gap is None else figure(each.gap) + _within(each.gap_interval),
+            *[_NONE if each.gap is None else figure(each.gap) + _within(each.gap_interval)]
+            * grouped,
         ]
         for each in ranked
     ]
-    return Table(
-        [wording.party(result).capitalize(), "Rows", *["Accuracy"] * labelled, "Own gap"], rows
-    )
+    headings = [wording.party(result).capitalize(), "Rows", *["Accuracy"] * labelled]
+    return Table(headings + ["Own gap"] * grouped, rows)
 
 
 def comparison(audit: Audit, other: Comparison) -> Table:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 import msgspec
 
+from fairhold.result import TARGET_SETTINGS
 from fairhold.settings import Settings
 
 
@@ -28,7 +29,9 @@ def command_line(settings: Settings) -> str | None:
 
 def settings_table(settings: Settings, among: Collection[str] | None = None) -> dict[str, str]:
     """Every setting that has a value, or only those `among` some, by its flag's name."""
-    unused = ("clients", "alpha") if settings.client_column or len(settings.data) > 1 else ()
+    unused = [] if settings.sensitive else [*TARGET_SETTINGS, "intersections"]
+    if settings.client_column or len(settings.data) > 1:
+        unused += ["clients", "alpha"]
     return {
         name.replace("_", "-"): ", ".join(values)
         for name, value in msgspec.structs.asdict(settings).items()

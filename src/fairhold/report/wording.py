@@ -62,14 +62,20 @@ def own_rows(result: Assessment) -> str:
     return "training rows" if isinstance(result, Result) else "audited rows"
 
 
+def has_groups(result: Assessment) -> bool:
+    """Whether fairness was measured at all."""
+    return result.verdict != "unmeasured"
+
+
 def has_target(result: Assessment) -> bool:
     """Any model meets a gap of 1, so that certifies nothing."""
-    return result.settings.max_gap < 1 or result.settings.min_ratio is not None
+    settings = result.settings
+    return has_groups(result) and (settings.max_gap < 1 or settings.min_ratio is not None)
 
 
 def grade(result: Assessment) -> str:
     """The verdict in a word."""
-    return result.verdict if has_target(result) else "no target"
+    return result.verdict if has_target(result) or not has_groups(result) else "no target"
 
 
 def holds_on_own_rows(result: Assessment) -> bool:
@@ -81,6 +87,8 @@ def holds_on_own_rows(result: Assessment) -> bool:
 def headline(result: Assessment) -> str:
     """The verdict in a sentence, with all that it rests on."""
     settings, met, rows = result.settings, "The fairness target is met", own_rows(result)
+    if not has_groups(result):
+        return "No fairness was asked for, and none was measured"
     if not has_target(result):
         return "The model was not held to any fairness target"
     if result.verdict == "missed":
@@ -129,6 +137,11 @@ def has_worse_case(result: Assessment) -> bool:
 
 def verdict(result: Assessment) -> str:
     """The estimate, the bounds and the target. The estimate is never given alone."""
+    if not has_groups(result):
+        return (
+            "No sensitive attribute was named, so the model may treat groups of people very "
+            "differently. To train for fairness and measure it, name the groups with --sensitive."
+        )
     settings, rows = result.settings, own_rows(result)
     estimate, worst = figure(result.estimate, settings.max_gap), worst_case(result)
     if settings.population:
@@ -211,6 +224,8 @@ def simulated_attack(result: Result) -> str | None:
 
 def costs(result: Assessment) -> list[str]:
     """What the target and distrust cost in accuracy, or what meeting the target would."""
+    if not has_groups(result):
+        return []
     unproven = result.verdict == "unverified" and not holds_on_own_rows(result)
     remedy = [f"To prove more, {anchors(result)}."] * bool(unproven and result.tolerate)
     if isinstance(result, Audit):

@@ -54,7 +54,7 @@ def declared_schema(settings: DataSettings) -> Schema:
         if any(given) and [key(each or "") for each in given] != list(map(key, declared)):
             raise InputError(
                 f"--{flag} differs from the schema {settings.schema}, "
-                f"which has {', '.join(declared)}."
+                f"which has {', '.join(declared) or 'none'}."
             )
     return msgspec.structs.replace(
         schema,
@@ -77,7 +77,7 @@ def _combinations(groups: dict[str, list[str]]) -> list[Combination]:
 
 
 def _check(schema: Schema) -> None:
-    if not schema.sensitive or not schema.combinations:
+    if not schema.combinations:
         raise ValueError("It names no groups")
     if any(len(each) != len(schema.sensitive) for each in schema.combinations):
         raise ValueError("Each combination needs one group for each sensitive attribute")

@@ -31,7 +31,7 @@ class MicroAggregation(Stage):
         taking_part = census.weights > 0
         rows, cluster = census.rows[taking_part], np.zeros(len(taking_part), int)
         if len(rows):
-            members = np.vstack([each.members for each in server.setup.strata.attributes])
+            members = np.vstack([each.members for each in server.setup.strata.required])
             shares = rows @ members.T / rows.sum(axis=1, keepdims=True)
             cluster[taking_part] = mdav(ratio(shares, shares.std(axis=0)), self.size)
         return {"cluster": cluster}
