@@ -12,6 +12,7 @@ from scipy.linalg import orth
 from scipy.optimize import least_squares, linear_sum_assignment
 from scipy.special import expit
 
+from fairhold.methods.stratified.tasks import TEMPERATURE
 from fairhold.privacy.guard import Guard, Protector
 from fairhold.privacy.releases import PROTECTION, radius
 from fairhold.simulation import simulate
@@ -97,9 +98,9 @@ def _rebuild(tap, clients, label, usual, random, tries):
     def terms(flat):
         x = flat.reshape(rows, -1)
         weight = np.minimum(longest / np.linalg.norm(x, axis=1), 1)
-        p, s = expit(thetas @ x.T), expit(thetas @ x.T - shifts)
+        p, s = expit(thetas @ x.T), expit((thetas @ x.T - shifts) / TEMPERATURE)
         values = np.vstack([p - label, 4 * s * (1 - s)])
-        slopes = np.vstack([p * (1 - p), 4 * s * (1 - s) * (1 - 2 * s)])
+        slopes = np.vstack([p * (1 - p), 4 * s * (1 - s) * (1 - 2 * s) / TEMPERATURE])
         return x, values * weight, slopes * weight
 
     def misfit(flat, noise):
