@@ -14,7 +14,7 @@ from scipy.special import expit
 
 from fairhold.methods.stratified.tasks import TEMPERATURE
 from fairhold.privacy.guard import Guard, Protector
-from fairhold.privacy.releases import PROTECTION, radius
+from fairhold.privacy.releases import PROTECTION
 from fairhold.simulation import simulate
 
 NEAR = 0.25
@@ -85,7 +85,7 @@ def _rebuild(tap, clients, label, usual, random, tries):
     names = ("gradients", "rate_gradients")
     sums = rows * np.array([each[name][0, counts.argmax()] for name in names for each in replies])
     protected = isinstance(tap.guard, Protector)
-    longest = radius(model) if protected else np.inf
+    longest = np.sqrt(model.typical_squared_length) if protected else np.inf
     _, strengths, directions = np.linalg.svd(sums, full_matrices=False)
     # Noise alone reaches σ(√rows + √columns), and fitting it would only make the claims worse.
     clear = strengths > (PROTECTION * longest * np.sqrt(sums.shape).sum() if protected else 0)

@@ -96,7 +96,7 @@ def make_setup(settings: Settings, schema: Schema, module: Any = None) -> Setup:
         schema.width,
         schema.dense_width,
         frequencies,
-        noise_of(PrivacySettings.of(settings), tasks_of(settings), model),
+        noise_of(PrivacySettings.of(settings), tasks_of(settings), model, frequencies),
         1 if settings.favourable is None else class_index(settings.favourable, schema.classes),
     )
 

@@ -4,28 +4,32 @@ from collections.abc import Iterable
 from math import ceil, sqrt
 from statistics import NormalDist
 
+from fairhold.arrays import Floats
 from fairhold.federation.messages import Task
 from fairhold.federation.release import Noise
 from fairhold.federation.tasks import CENSUS, EVALUATION
 from fairhold.metrics.bound import RISK
 from fairhold.models.base import Model
+from fairhold.privacy.clipping import Clip
 from fairhold.privacy.plan import Plan
-from fairhold.privacy.releases import PROTECTION, radius
+from fairhold.privacy.releases import PROTECTION
 from fairhold.privacy.settings import PrivacySettings
 
 
-def noise_of(settings: PrivacySettings, tasks: Iterable[Task], model: Model) -> Noise:
+def noise_of(
+    settings: PrivacySettings, tasks: Iterable[Task], model: Model, frequencies: Floats
+) -> Noise:
     """What the guard that these settings call for adds."""
     if settings.privacy_epsilon:
-        return _PrivateNoise(settings, Plan.of(settings, tasks), radius(model))
-    return _ProtectedNoise(radius(model)) if settings.protect else Noise()
+        return _PrivateNoise(settings, Plan.of(settings, tasks), Clip.by_rarity(model, frequencies))
+    return _ProtectedNoise(Clip.ball(model)) if settings.protect else Noise()
 
 
 class _ProtectedNoise(Noise):
-    def __init__(self, length: float) -> None:
-        self._deviation = PROTECTION * length
+    def __init__(self, clip: Clip) -> None:
+        self._deviation = PROTECTION * clip.axes
 
-    def sums(self, task: str, field: str) -> float:
+    def sums(self, task: str, field: str) -> Floats:
         return self._deviation
 
     def notes(self, margin: float) -> list[str]:
@@ -37,15 +41,15 @@ class _ProtectedNoise(Noise):
 
 
 class _PrivateNoise(Noise):
-    def __init__(self, settings: PrivacySettings, plan: Plan, length: float) -> None:
-        self._settings, self._plan, self._length = settings, plan, length
+    def __init__(self, settings: PrivacySettings, plan: Plan, clip: Clip) -> None:
+        self._settings, self._plan, self._clip = settings, plan, clip
         self.rounds = plan.rounds
 
     def counts(self, task: str, field: str) -> float:
         return self._plan.deviation(task, field)
 
-    def sums(self, task: str, field: str) -> float:
-        return self._length * self._plan.deviation(task, field)
+    def sums(self, task: str, field: str) -> Floats:
+        return self._clip.axes * self._plan.deviation(task, field)
 
     def rows_needed(self, clients: int, target: float) -> int:
         # Two groups, two labels, and a count of rows and one of yeses in each client's cell.

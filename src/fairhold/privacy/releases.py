@@ -7,14 +7,12 @@ import numpy as np
 
 from fairhold.arrays import Array, Floats
 from fairhold.data.cohort import Cohort
-from fairhold.federation.messages import Clients, Fields, Request
+from fairhold.federation.messages import Clients, Fields, Request, Setup
 from fairhold.federation.release import GRID, Release
-from fairhold.models.base import Model
-from fairhold.models.linear import LinearModel
+from fairhold.privacy.clipping import Clip
 from fairhold.privacy.gaussian import Gaussian
 from fairhold.privacy.ledger import OverBudget
 from fairhold.privacy.plan import Plan
-from fairhold.privacy.settings import Unprotectable
 from fairhold.privacy.small_counts import blend_scores
 from fairhold.storage import pack
 
@@ -24,43 +22,37 @@ KNOTS = np.arange(0, len(GRID), 8)
 """The thresholds that a private histogram counts at. Every further bin would add its own noise."""
 
 
-def radius(model: Model) -> float:
-    """The length to which rows are clipped: a typical row's, which the schema alone decides."""
-    if not isinstance(model, LinearModel):
-        raise Unprotectable("Only a linear model's rows can be clipped, and so protected.")
-    return float(np.sqrt(model.typical_squared_length))
-
-
 class _ClippedRelease(Release, ABC):
-    """A row longer than the radius gets less weight, the same in every round. So it moves a sum
-    by the radius at most, and the reports are still those of one convex loss."""
+    """Sums of clipped rows. In units of the clip's axes, one row moves a sum by 1 at most."""
 
     def means(
         self, clients: Clients, request: Request, fields: tuple[str, ...], coefficients: Floats
     ) -> Fields:
         cohort, model = clients.cohort, clients.setup.model
-        length = radius(model)
-        assert isinstance(model, LinearModel)
-        weights = np.minimum(length / np.sqrt(model.squared_lengths(cohort.features)), 1)
+        clip = self._clip(clients.setup)
         # Parameters can be chosen so that one row's coefficient is NaN, which no noise would hide.
-        clipped = np.nan_to_num(coefficients).clip(-1, 1) * weights
+        clipped = np.nan_to_num(coefficients).clip(-1, 1) * clip.weights(cohort.features)
         sums = model.gradients(np.zeros(model.size), cohort.features, clipped, cohort.cell_offsets)
         rows = self._enrolled(clients)
         sent, divisor = (rows >= clients.min_rows)[..., None], np.maximum(rows, 1)[..., None]
         # Not a product with 0, whose sign would be that of the hidden sum.
-        sums = np.where(sent, sums.reshape(len(fields), *rows.shape, -1), 0.0)
+        sums = np.where(sent, sums.reshape(len(fields), *rows.shape, -1), 0.0) / clip.axes
         return {
-            name: np.where(sent, self._noisy(cohort, name, each, length) / divisor, 0.0)
+            name: np.where(sent, self._noisy(cohort, name, each) * clip.axes / divisor, 0.0)
             for name, each in zip(fields, sums, strict=True)
         }
+
+    @abstractmethod
+    def _clip(self, setup: Setup) -> Clip:
+        """How rows are clipped."""
 
     @abstractmethod
     def _enrolled(self, clients: Clients) -> Floats:
         """The counts that the server knows, and that sums are divided by."""
 
     @abstractmethod
-    def _noisy(self, cohort: Cohort, name: str, sums: Floats, length: float) -> Floats:
-        """Sums of rows of at most this length, with noise."""
+    def _noisy(self, cohort: Cohort, name: str, sums: Floats) -> Floats:
+        """Sums that one row moves by 1 at most, with noise."""
 
 
 @dataclass(frozen=True)
@@ -87,16 +79,19 @@ class ProtectedRelease(_ClippedRelease):
         blended = blend_scores(finite, cohort.cell_offsets, clients.min_rows)
         return cohort.survival(blended, GRID) * (cohort.counts >= clients.min_rows)[..., None]
 
+    def _clip(self, setup: Setup) -> Clip:
+        return Clip.ball(setup.model)
+
     def _enrolled(self, clients: Clients) -> Floats:
         return self.people(clients, clients.cohort)
 
-    def _noisy(self, cohort: Cohort, name: str, sums: Floats, length: float) -> Floats:
+    def _noisy(self, cohort: Cohort, name: str, sums: Floats) -> Floats:
         """The noise is a secret function of the exact sums. So asking again averages nothing out,
         and subtracting the answers of two tables does not cancel it."""
         subjects = (pack((*each, name)) for each in zip(cohort.names, sums, strict=True))
         draws = (Gaussian.keyed(self.secret, subject) for subject in subjects)
         pairs = zip(draws, sums, strict=True)
-        return np.stack([draw.add(own, PROTECTION * length) for draw, own in pairs])
+        return np.stack([draw.add(own, PROTECTION) for draw, own in pairs])
 
 
 @dataclass(frozen=True)
@@ -135,13 +130,16 @@ class PrivateRelease(_ClippedRelease):
         between = np.array([np.interp(places, KNOTS, knot) for knot in np.eye(len(KNOTS))])
         return np.asarray(np.rint(reaching @ between))
 
+    def _clip(self, setup: Setup) -> Clip:
+        return Clip.by_rarity(setup.model, setup.frequencies)
+
     def _enrolled(self, clients: Clients) -> Floats:
         if self.rows is None:
             raise OverBudget(f"The run's schedule has the census before any {self.task}.")
         return self.rows
 
-    def _noisy(self, cohort: Cohort, name: str, sums: Floats, length: float) -> Floats:
-        return self.noise.add(sums, length * self._deviation(name, held_out=False))
+    def _noisy(self, cohort: Cohort, name: str, sums: Floats) -> Floats:
+        return self.noise.add(sums, self._deviation(name, held_out=False))
 
     def _deviation(self, name: str, held_out: bool) -> float:
         if name in self._sent or not self.plan.pays_for(self.task, name, held_out=held_out):
