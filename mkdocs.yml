@@ -26,6 +26,7 @@ nav:
       - estimator.md
       - models.md
       - outputs.md
+      - audit.md
   - Deploy:
       - deployment.md
       - privacy.md
@@ -39,6 +40,7 @@ nav:
       - sweeps.md
       - paper.md
   - Reference:
+      - glossary.md
       - speed.md
       - comparison.md
       - architecture.md
