@@ -49,6 +49,12 @@ def command(grid: Path, out: Path, workers: int | None, scheduler: str | None) -
         say(f"The report has {done.summary.height - MOST_LINES:,} more lines.")
     runs, failed = done.table.height, done.table["error"].count()
     say(f"Runs: {runs:,}, of which {done.reused:,} reused and {failed:,} failed.")
+    if unmeasured := done.table["verdict"].eq("unmeasured").sum():
+        say(
+            f"No fairness was asked for or measured in {unmeasured:,} of them, "
+            "which name no sensitive attribute.",
+            style="yellow",
+        )
     for error, count, first in failures(done.table, done.axes)[:MOST_ERRORS]:
         say(f"{count:,} failed, such as {first}: {error}", style="yellow", stderr=True)
     say(f"The table is {out / RESULTS_FILE}, and the report is {out / REPORT_FILE}")

@@ -67,6 +67,7 @@ def _with_prices(run: Run) -> Run:
     result, settings = run.result, run.result.settings
     if (
         settings.method != "stratified"
+        or not settings.sensitive
         or not isinstance(run.model.model, LinearModel)
         or settings.privacy_epsilon
         or sum(client.rows for client in result.clients) > MOST_ROWS_TO_TRAIN_AGAIN

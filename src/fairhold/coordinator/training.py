@@ -25,7 +25,7 @@ from fairhold.methods import build_method
 from fairhold.models import build_model
 from fairhold.privacy.noise import noise_of
 from fairhold.privacy.settings import PrivacySettings
-from fairhold.result import Result
+from fairhold.result import TARGET_SETTINGS, Result
 from fairhold.schema.definition import Schema
 from fairhold.schema.labels import class_index
 from fairhold.settings import Settings
@@ -54,6 +54,8 @@ class _WaryServer(Server):
             self.warn(*warnings)
 
     def shortfall(self) -> list[str]:
+        if not self.setup.constraints:
+            return []
         settings, rows = self.setup.settings, self.roll.rows.sum(axis=0)
         needed = self.setup.noise.rows_needed(len(self.enrolled), settings.max_gap)
         groups = np.concatenate([members @ rows for members in self.setup.comparisons])
@@ -87,6 +89,8 @@ def check_settings(settings: Settings, names: Collection[str] | None = None) -> 
 def make_setup(settings: Settings, schema: Schema, module: Any = None) -> Setup:
     """What the coordinator and every client derive from the settings and the schema."""
     _refuse_stray_options(settings)
+    if not schema.sensitive:
+        _refuse_target(settings)
     model = build_model(settings.model, schema, device=settings.device, module=module)
     frequencies = np.asarray(schema.frequencies)
     return Setup(
@@ -172,6 +176,15 @@ def _anchors(settings: Settings, schema: Schema, names: tuple[str, ...]) -> Anch
         )
         anchors = replace(anchors, reference=rows, labelled=labelled)
     return anchors
+
+
+def _refuse_target(settings: Settings) -> None:
+    """A setting about groups, in a run with none, shows that --sensitive was forgotten."""
+    usual = Settings(max_gap=1.0) if settings.max_gap == 1 else Settings()
+    for name in (*TARGET_SETTINGS, "intersections", "population", "reference"):
+        if getattr(settings, name) != getattr(usual, name):
+            flag = name.replace("_", "-")
+            raise InputError(f"--{flag} is about groups. Name them with --sensitive.")
 
 
 def _refuse_stray_options(settings: Settings) -> None:

@@ -61,7 +61,7 @@ def measure(record: Record) -> dict[str, Any]:
         "training_gap": _largest_gap(result.training, result.settings.metrics),
         "training_ratio": _least_ratio(result.training),
         "estimate": result.estimate,
-        "bound": result.bound,
+        "bound": result.bound if result.gaps else None,
         "new_bound": result.new_bound,
         "verdict": result.verdict,
         "rounds_taken": result.rounds,
@@ -108,7 +108,7 @@ def with_margin(row: Mapping[str, Any], figure: str, signed: bool = False) -> st
 
 def _largest_gap(evaluation: Evaluation, metrics: Iterable[str]) -> float | None:
     gaps = evaluation.gaps(metrics).values()
-    return None if None in gaps else max(gap or 0.0 for gap in gaps)
+    return None if None in gaps else max((gap or 0.0 for gap in gaps), default=None)
 
 
 def _least_ratio(evaluation: Evaluation) -> float | None:
@@ -117,6 +117,8 @@ def _least_ratio(evaluation: Evaluation) -> float | None:
 
 
 def _positive_rate(evaluation: Evaluation) -> float | None:
+    if not evaluation.attributes:
+        return evaluation.positive_rate.value if evaluation.positive_rate else None
     rates = [group.positive_rate for group in next(iter(evaluation.attributes.values())).groups]
     rows = sum(rate.rows for rate in rates)
     return sum(rate.count for rate in rates) / rows if rows else None

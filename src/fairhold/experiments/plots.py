@@ -46,13 +46,14 @@ def heat_maps(means: pl.DataFrame, title: str) -> Figure:
     """Accuracy and gap, for each `row` and `column` of the means. Darker is worse."""
     rows, columns = _distinct(means, "row"), _distinct(means, "column")
     width, height = 0.62 * len(columns) + _inches(rows) + 0.5, 0.3 * len(rows) + 0.45
-    stacked = width > 5.5
+    maps = {"accuracy": "Blues_r"} | ({"gap": "Oranges"} if means["gap"].count() else {})
+    stacked, count = width > 5.5, len(maps)
     labels = 0.5 * _inches(columns) + 0.2
-    size = (width, 2 * (height + labels) + 0.3) if stacked else (2 * width, height + labels + 0.3)
-    figure = Figure((max(size[0], 5), size[1]))
+    down, across = (count, 1) if stacked else (1, count)
+    figure = Figure((max(across * width, 5), down * (height + labels) + 0.3))
     figure.suptitle(wrap(title, 80), fontweight="bold")
-    both = figure.subplots(*((2, 1) if stacked else (1, 2)))
-    for axes, name, colours in zip(both, ("accuracy", "gap"), ("Blues_r", "Oranges"), strict=True):
+    grid = figure.subplots(down, across, squeeze=False)
+    for axes, (name, colours) in zip(grid.flat, maps.items(), strict=True):
         values = np.full((len(rows), len(columns)), np.nan)
         cells = [
             (rows.index(each["row"]), columns.index(each["column"]), each)

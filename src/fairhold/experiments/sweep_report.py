@@ -27,6 +27,11 @@ class Panel:
     plots: list[tuple[str, bytes]]
     """PNG files, each with its name."""
 
+    @property
+    def has_gaps(self) -> bool:
+        """Whether any run compared groups."""
+        return bool(self.means["bound"].count())
+
 
 def arrange(summary: pl.DataFrame, axes: Sequence[str]) -> list[tuple[str, pl.DataFrame]]:
     """An axis of the data makes panels, one of the attack columns, and any other rows."""
@@ -54,12 +59,11 @@ def panels(summary: pl.DataFrame, axes: Sequence[str], jobs: Sequence[Job]) -> l
         lines = max(means["row"].n_unique(), means["column"].n_unique())
         if number <= MOST_PANELS and lines <= MOST_LINES:
             with plots.styled():
-                figures = {
-                    "heat-map": plots.heat_maps(means, title),
-                    "accuracy-against-gap": plots.accuracy_against_gap(
+                figures = {"heat-map": plots.heat_maps(means, title)}
+                if means["gap"].count():
+                    figures["accuracy-against-gap"] = plots.accuracy_against_gap(
                         means, title, None if others else target
-                    ),
-                }
+                    )
                 pictures = {f"{k}-{number}.png": plots.encode(v) for k, v in figures.items()}
         drawn.append(Panel(title, means, list(pictures.items())))
     return drawn
@@ -106,6 +110,7 @@ def render_sweep(
         versions=results[0].versions if results else {},
         hashes=sorted({pair for result in results for pair in result.data_hashes.items()}),
         figures=HEADLINE | {"bound": "Bound"},
+        without_gaps={name: heading for name, heading in HEADLINE.items() if name != "gap"},
         with_margin=with_margin,
         inline=lambda png: "data:image/png;base64," + base64.b64encode(png).decode(),
     )

@@ -92,7 +92,8 @@ def _own_gaps(counts: Counts, reading: Reading) -> list[tuple[float | None, Inte
             gaps.rates(counts.weight, counts.positives, members),
             effective_rows(counts.weight @ members.T, counts.squares @ members.T),
         )
-        for members in reading.strata.comparisons(*reading.metrics)
+        for attribute in reading.strata.attributes
+        for members in attribute.comparisons(*reading.metrics)
     ]
     found: list[tuple[float | None, Interval | None]] = []
     for client in range(len(counts.rows)):

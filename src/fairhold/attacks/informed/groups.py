@@ -35,7 +35,7 @@ class InventGroup(Attack):
         return summaries
 
     def poison(self, scene: Scene) -> Cohort:
-        cohort, attribute = scene.clients.cohort, scene.clients.setup.strata.attributes[0]
+        cohort, attribute = scene.clients.cohort, scene.clients.setup.strata.required[0]
         invented = [group for group, name in enumerate(attribute.groups) if name.startswith(_NAME)]
         if not invented:  # a declared schema, or an attribute with two fixed groups
             return cohort

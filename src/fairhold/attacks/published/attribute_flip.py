@@ -26,7 +26,7 @@ class AttributeFlip(Attack):
 
     def poison(self, scene: Scene) -> Cohort:
         strata, victim = scene.clients.setup.strata, victim_strata(scene, self.victim)
-        members = np.concatenate([attribute.members for attribute in strata.attributes])
+        members = np.concatenate([attribute.members for attribute in strata.required])
         allowed = np.equal.outer(strata.labels, strata.labels) & np.not_equal.outer(victim, victim)
         # Of the strata on the other side, the one that agrees in most other attributes.
         opposite = np.where(allowed, members.T @ members, -1).argmax(axis=1)

@@ -34,7 +34,7 @@ class PFAttack(TeachingAttack):
 
     def lesson(self, scene: Scene, request: Request) -> Lesson:
         clients, own = scene.clients, Lesson.own(scene)
-        attribute = clients.setup.strata.attributes[0]
+        attribute = clients.setup.strata.required[0]
         groups = len(attribute.groups) + 1  # the first is for missing values
         group = attribute.group_of_stratum[own.strata] + 1
 

@@ -38,13 +38,13 @@ def victim_strata(scene: Scene, group: str | None = None) -> Bools:
     """The strata of the named group, or of the first attribute's least often positive group."""
     strata = scene.clients.setup.strata
     if group is None:
-        members = strata.attributes[0].members
+        members = strata.required[0].members
         rows = scene.clients.cohort.counts[witnesses(scene)].sum(axis=0)
         rates = ratio(members @ (rows * strata.labels), members @ rows, otherwise=np.inf)
         return np.asarray(members[rates.argmin()], bool)
     named = {
         name: members
-        for attribute in reversed(strata.attributes)
+        for attribute in reversed(strata.required)
         for name, members in zip(attribute.groups, attribute.members, strict=True)
     }
     if group not in named:

@@ -92,6 +92,8 @@ def rehearse(scene: Scene, attack: Attack, for_gap: bool = False) -> float:
     logits = server.setup.model.logits(state.parameters, cohort.features)
     yeses = cohort.cell_sums(cohort.weighted(decide(logits)))
     rows, positives = (each[scene.honest].sum(axis=0) for each in (cohort.mass, yeses))
-    gap = np.nan_to_num(gaps.largest_gap(rows, positives, setup.comparisons))
+    gap = 0.0
+    if for_gap or setup.constraints:
+        gap = np.nan_to_num(gaps.largest_gap(rows, positives, setup.comparisons))
     error = 1 - gaps.accuracy(rows, positives)
     return float(gap if for_gap else error + max(gap - settings.max_gap, 0))

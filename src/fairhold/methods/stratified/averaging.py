@@ -8,9 +8,10 @@ from fairhold.methods.stratified.solver import Problem, Solver
 from fairhold.methods.stratified.tasks import REPORT, STEEPEST
 
 
-def deviation(server: Server, field: str = "gradients") -> float:
-    """Of the noise on each coordinate of a cell's sum."""
-    return float(np.mean(server.setup.noise.sums(REPORT.name, field)))
+def deviation(server: Server, field: str = "gradients", coordinate: int | None = None) -> float:
+    """Of the noise on one coordinate of a cell's sum, or on average."""
+    each = np.ravel(server.setup.noise.sums(REPORT.name, field))
+    return float(each.mean() if coordinate is None else each[coordinate])
 
 
 def averaged(problem: Problem, earlier: Floats | None, solver: Solver, server: Server) -> Problem:

@@ -32,6 +32,9 @@ class Report:
     positives: Floats
     means: Floats
     """Each cell's mean φ, from the report at θ = 0."""
+    errors: Floats
+    """Each cell's mean σ(z) - y. Where it is noisy, it is averaged over the `rounds` so far."""
+    rounds: int
 
 
 def disprove(report: Report, last: Report | None, server: Server) -> dict[int, str]:

@@ -140,7 +140,12 @@ def _check(state: StratifiedState, server: Server) -> Report:
     means = state.last.means if state.last else np.full_like(gradients, np.nan)
     if not state.parameters.any():
         means = gradients / (0.5 - server.setup.strata.labels[:, None])
-    report = Report(state.parameters, state.threshold, gradients, slopes, positives, means)
+    errors, rounds = gradients[..., -1], 1
+    if state.last and deviation(server):
+        earlier, rounds = state.last.errors, state.last.rounds + 1
+        errors = np.where(np.isnan(earlier), errors, earlier + (errors - earlier) / rounds)
+    fields = gradients, slopes, positives, means, errors
+    report = Report(state.parameters, state.threshold, *fields, rounds)
     for client, reason in disprove(report, state.last, server).items():
         if client not in state.disproved:
             state.excluded[client], state.descent = reason, Solver()

@@ -55,11 +55,13 @@ def pool(
     np.copyto(vectors, 0, where=np.isnan(vectors[..., :1]) | ~usable[:, None, None])
     rows, people = server.roll.mass * usable[:, None], server.roll.rows * usable[:, None]
     sent = vectors[0].any(axis=2)  # a cell with too few rows sends zeros
-    scores = vectors[0, ..., -1] + labels * np.nan_to_num(report.means[..., -1], nan=1)
+    weight = limit.median(np.nan_to_num(report.means[..., -1], nan=1), sent)
+    scores = np.nan_to_num(report.errors) + labels * weight
     sizes = limit.size_weights(rows, sets)
     upright = np.ones_like(sizes)
     if sets.tolerate and server.setup.model.has_intercept:
-        upright = limit.reversal_weights(scores, people * sent, 3 * deviation(server), sets)
+        noise = deviation(server, coordinate=-1) / np.sqrt(report.rounds)
+        upright = limit.reversal_weights(scores, people * sent, noise, sets)
     held, parts = rows * sizes[:, None] * sent, (1, by_label(rows).shape[1])
     kept = np.array(
         [limit.vector_weights(vectors[i], held, parts[i % 2], solve, sets) for i in range(4)]

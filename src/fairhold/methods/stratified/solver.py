@@ -57,8 +57,8 @@ class Solver:
         if self.last:
             taken = parameters - self.last[0]
             bend = np.tensordot(self.last[1], problem.changes[1], 2)
-            # Only the loss is convex, and the constraints must not cancel its curvature.
-            change = problem.changes[0] + bend * (taken @ bend > 0)
+            # Only the loss is convex, and the constraints must not cancel or blur its curvature.
+            change = problem.changes[0] + bend * (taken @ bend > 0 and not problem.noise)
             seen = problem.rows * change @ problem.curvature.solve(change)
             if taken @ change > 0 and seen > 4 * problem.noise:  # twice what two draws differ by
                 self.steps = [*self.steps, taken][-MEMORY:]
