@@ -204,3 +204,16 @@ def test_clients_are_given_one_way_only():
 def test_classes_that_a_table_cannot_tell_apart_are_refused(classes):
     with pytest.raises(InputError, match="would read as one value, or as missing"):
         fit(y=np.where(y == "yes", *classes))
+
+
+def test_no_groups_must_be_asked_for(tmp_path):
+    x = np.random.default_rng(0).normal(size=(800, 2))
+    y = x[:, 0] > 0
+    with pytest.raises(ValueError, match="sensitive=False"):
+        FederatedClassifier().fit(x, y)
+    with pytest.raises(ValueError, match="no sensitive_features"):
+        FederatedClassifier(sensitive=False).fit(x, y, sensitive_features=x[:, 1] > 0)
+    model = FederatedClassifier(sensitive=False, n_clients=4).fit(x, y)
+    assert model.result_.verdict == "unmeasured" and model.score(x, y) > 0.9
+    model.save(tmp_path / "run")
+    assert FederatedClassifier.load(tmp_path / "run").sensitive is False

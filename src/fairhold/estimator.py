@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import msgspec
 import numpy as np
@@ -79,7 +79,7 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     certify: bool = _DEFAULT.certify
     weighting: str = _DEFAULT.weighting
     positive: bool | int | float | str | None = None
-    sensitive: str | Sequence[str] = ()
+    sensitive: str | Sequence[str] | Literal[False] = ()
     intersections: bool | None = None
     drop: str | Sequence[str] = ()
     categorical: str | Sequence[str] = ()
@@ -128,9 +128,13 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         features = self._features(X, reset=True)
         classes, label = _read_label(y)
         positive = self._positive(classes)
-        if sensitive_features is None and not (self.sensitive or self.schema):
+        if self.sensitive is False and sensitive_features is not None:
+            raise InputError("sensitive=False means no groups, so pass no sensitive_features.")
+        said = self.sensitive or self.sensitive is False or self.schema
+        if sensitive_features is None and not said:
             raise InputError(
-                "Pass sensitive_features= to fit, or name columns of X in the parameter sensitive."
+                "Pass sensitive_features= to fit, or name columns of X in the parameter sensitive. "
+                "For robustness alone, with no fairness, set sensitive=False."
             )
         groups = [] if sensitive_features is None else [*as_frame(sensitive_features, "group")]
         sites = self._one_column(clients, "clients", "client", "client_column")
@@ -253,6 +257,7 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         saved = result.details.get("estimator") or {"classes": model.schema.classes, "positive": 1}
         fitted = msgspec.convert(saved, _Fitted)
         self.model, self.device = (model.model_name if module is None else module), device
+        self.sensitive = result.settings.sensitive or False
         self.positive = fitted.classes[fitted.positive]
         self.result_, self.model_ = result, model
         self.classes_, self._positive_index = np.array(fitted.classes), fitted.positive
@@ -351,6 +356,8 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         for key in ("trust", "missing"):
             values[key] = [str(each) for each in np.array(values[key], object, ndmin=1)]
         values["favourable"] = None if self.favourable is None else str(self.favourable)
+        if self.sensitive is False:
+            values["sensitive"] = ()
         if not isinstance(self.model, str):
             values["model"] = TORCH
         if not isinstance(self.random_state, int | np.integer):
