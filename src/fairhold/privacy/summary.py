@@ -190,6 +190,8 @@ def _ends(magnitude: int) -> tuple[float, float]:
 def _group_votes(source: Source, settings: DataSettings) -> tuple[list[Combination], Ints]:
     """Each row's groups as that row spells them: the commonest spelling depends on the others."""
     membership, names, codes = source.membership, [], []
+    if not settings.sensitive:
+        return membership.combinations, membership.of_row
     for index, (column, selection) in enumerate(map(parse_spec, settings.sensitive)):
         if selection is None:
             distinct = source.columns[column].distinct
