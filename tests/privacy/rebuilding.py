@@ -13,8 +13,8 @@ from scipy.optimize import least_squares, linear_sum_assignment
 from scipy.special import expit
 
 from fairhold.methods.stratified.tasks import TEMPERATURE
+from fairhold.privacy.clipping import Clip
 from fairhold.privacy.guard import Guard, Protector
-from fairhold.privacy.releases import PROTECTION
 from fairhold.simulation import simulate
 
 NEAR = 0.25
@@ -85,10 +85,11 @@ def _rebuild(tap, clients, label, usual, random, tries):
     names = ("gradients", "rate_gradients")
     sums = rows * np.array([each[name][0, counts.argmax()] for name in names for each in replies])
     protected = isinstance(tap.guard, Protector)
-    longest = np.sqrt(model.typical_squared_length) if protected else np.inf
+    clip = Clip.ball(model)
+    longest = clip.axes[0] if protected else np.inf
     _, strengths, directions = np.linalg.svd(sums, full_matrices=False)
     # Noise alone reaches σ(√rows + √columns), and fitting it would only make the claims worse.
-    clear = strengths > (PROTECTION * longest * np.sqrt(sums.shape).sum() if protected else 0)
+    clear = strengths > (clip.protection * np.sqrt(sums.shape).sum() if protected else 0)
     span = orth(np.vstack([directions[clear][:rows], usual]).T).T
     prior = np.tile(usual @ span.T, rows).ravel()
     thetas = np.array([each.parameters for each in requests]) @ span.T
@@ -117,7 +118,7 @@ def _rebuild(tap, clients, label, usual, random, tries):
         return np.vstack([fit, 10 * np.kron(np.eye(rows), intercept), np.eye(flat.size) / SPREAD])
 
     # The noise that is assumed falls by steps to the true one, which gets past most local minima.
-    noises = [PROTECTION * longest] if protected else np.geomspace(0.1, 1e-5, 5)
+    noises = [clip.protection] if protected else np.geomspace(0.1, 1e-5, 5)
     fits = []
     for _ in range(tries):
         flat = random.normal(prior, SPREAD)

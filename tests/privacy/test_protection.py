@@ -123,7 +123,7 @@ def test_noise_is_fixed_by_the_secret_the_question_and_the_rows():
     assert np.array_equal(noise(), noise())
     for other in (noise(TABLE.slice(1)), noise(guard=Protector(secret=b"1")), noise(at=0.11)):
         assert abs(stats.pearsonr(noise(), other).statistic) < 0.6
-    length = np.sqrt(site(TABLE).setup.model.typical_squared_length)
+    length = np.sqrt(len(["height", "marker", "pain"]) + 1)
     drawn = np.concatenate([noise(at=each) for each in np.linspace(0, 1, 20)])
     assert stats.kstest(drawn, stats.norm(0, np.sqrt(2) * length / 3).cdf).pvalue > 0.01
 

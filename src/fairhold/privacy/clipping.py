@@ -37,6 +37,12 @@ class Clip:
         shares = np.concatenate([frequencies, np.full(bins, linear.quantities / max(bins, 1)), [1]])
         return cls(linear, np.sqrt((shares + RARE) * np.sum(shares / (shares + RARE))))
 
+    @property
+    def protection(self) -> float:
+        """The default's noise on each coordinate: a third of the length of a typical row of the
+        table. A model's bins only repeat its numbers, so they add none."""
+        return float(np.sqrt(self.model.columns + 1) / 3)
+
     def weights(self, features: Features) -> Floats:
         """What brings each row inside."""
         rows, scales = self.model.expand(features), self.axes**-2

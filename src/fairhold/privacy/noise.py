@@ -12,7 +12,6 @@ from fairhold.metrics.bound import RISK
 from fairhold.models.base import Model
 from fairhold.privacy.clipping import Clip
 from fairhold.privacy.plan import Plan
-from fairhold.privacy.releases import PROTECTION
 from fairhold.privacy.settings import PrivacySettings
 
 
@@ -27,9 +26,9 @@ def noise_of(
 
 class _ProtectedNoise(Noise):
     def __init__(self, clip: Clip) -> None:
-        self._deviation = PROTECTION * clip.axes
+        self._deviation = clip.protection
 
-    def sums(self, task: str, field: str) -> Floats:
+    def sums(self, task: str, field: str) -> float:
         return self._deviation
 
     def notes(self, margin: float) -> list[str]:

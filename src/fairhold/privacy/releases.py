@@ -16,8 +16,6 @@ from fairhold.privacy.plan import Plan
 from fairhold.privacy.small_counts import blend_scores
 from fairhold.storage import pack
 
-PROTECTION = 1 / 3
-"""The default's noise on each coordinate of a sum, as a share of a typical row's length."""
 KNOTS = np.arange(0, len(GRID), 8)
 """The thresholds that a private histogram counts at. Every further bin would add its own noise."""
 
@@ -38,7 +36,7 @@ class _ClippedRelease(Release, ABC):
         # Not a product with 0, whose sign would be that of the hidden sum.
         sums = np.where(sent, sums.reshape(len(fields), *rows.shape, -1), 0.0) / clip.axes
         return {
-            name: np.where(sent, self._noisy(cohort, name, each) * clip.axes / divisor, 0.0)
+            name: np.where(sent, self._noisy(clients, name, each) * clip.axes / divisor, 0.0)
             for name, each in zip(fields, sums, strict=True)
         }
 
@@ -51,7 +49,7 @@ class _ClippedRelease(Release, ABC):
         """The counts that the server knows, and that sums are divided by."""
 
     @abstractmethod
-    def _noisy(self, cohort: Cohort, name: str, sums: Floats) -> Floats:
+    def _noisy(self, clients: Clients, name: str, sums: Floats) -> Floats:
         """Sums that one row moves by 1 at most, with noise."""
 
 
@@ -85,13 +83,15 @@ class ProtectedRelease(_ClippedRelease):
     def _enrolled(self, clients: Clients) -> Floats:
         return self.people(clients, clients.cohort)
 
-    def _noisy(self, cohort: Cohort, name: str, sums: Floats) -> Floats:
+    def _noisy(self, clients: Clients, name: str, sums: Floats) -> Floats:
         """The noise is a secret function of the exact sums. So asking again averages nothing out,
         and subtracting the answers of two tables does not cancel it."""
-        subjects = (pack((*each, name)) for each in zip(cohort.names, sums, strict=True))
+        subjects = (pack((*each, name)) for each in zip(clients.cohort.names, sums, strict=True))
         draws = (Gaussian.keyed(self.secret, subject) for subject in subjects)
         pairs = zip(draws, sums, strict=True)
-        return np.stack([draw.add(own, PROTECTION) for draw, own in pairs])
+        clip = self._clip(clients.setup)
+        deviation = clip.protection / float(clip.axes[0])
+        return np.stack([draw.add(own, deviation) for draw, own in pairs])
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ class PrivateRelease(_ClippedRelease):
             raise OverBudget(f"The run's schedule has the census before any {self.task}.")
         return self.rows
 
-    def _noisy(self, cohort: Cohort, name: str, sums: Floats) -> Floats:
+    def _noisy(self, clients: Clients, name: str, sums: Floats) -> Floats:
         return self.noise.add(sums, self._deviation(name, held_out=False))
 
     def _deviation(self, name: str, held_out: bool) -> float:
