@@ -37,6 +37,7 @@ def test_flags_win_over_the_file_even_with_their_default_values(config):
     flags = ["--seed", 0, "--no-certify", "--attack", "ipm", "--option", "ipm.epsilon=5"]
     assert parse("--config", file, *flags, "--sensitive", "a", "--sensitive", "b") == Settings(
         max_gap=0.1,
+        certify=False,
         sensitive=("a", "b"),
         positive="1",
         attack="ipm",

@@ -11,7 +11,8 @@ pytestmark = pytest.mark.usefixtures("no_plots")
 
 
 def test_results_do_not_depend_on_the_workers(grid, tmp_path):
-    grid["methods"] = ["fedavg", "stratified"]
+    # At the usual target this table leaves only the constant model, the same in every run.
+    grid |= {"methods": ["fedavg", "stratified"], "max_gap": 0.4}
     for workers in (0, 1, 2):
         done = sweep(grid, tmp_path / str(workers), workers=workers)
         assert done.table["model_sha256"].n_unique() == 8

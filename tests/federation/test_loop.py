@@ -13,6 +13,7 @@ from fairhold.data.encoding import encode_sites
 from fairhold.data.summaries import summarise
 from fairhold.errors import InputError, RunError
 from fairhold.federation.messages import Clients
+from fairhold.methods.stratified import method as stratified
 from fairhold.schema.agreement import agree
 from fairhold.simulation import simulate
 
@@ -134,8 +135,9 @@ def test_too_many_silent_clients_stop_the_run():
         one_by_one(sites_of(FIVE_SITES), lambda client, request: client > 1 and request.round > 4)
 
 
-def test_memory_is_flat_over_200_rounds_of_100_clients():
-    sites = sites_of(patients(4000, sites=numbered(100)), rounds=200)
+def test_memory_is_flat_over_200_rounds_of_100_clients(monkeypatch):
+    monkeypatch.setattr(stratified, "_converged", lambda *_: False)
+    sites = sites_of(patients(4000, sites=numbered(100)), rounds=200, model="logistic")
     held = {}
 
     def progress(done, total):

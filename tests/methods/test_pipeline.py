@@ -41,9 +41,9 @@ def test_a_pipeline_that_makes_no_sense_is_refused(method, cause):
 @pytest.mark.parametrize(
     ("method", "values", "cause"),
     [
-        ("fedavg", {"certify": True}, "--certify"),
+        ("fedavg", {"select": 0.2}, "--select"),
+        ("median", {"reference": "rows.csv"}, "--reference"),
         ("fairfed", {"population": "shares.csv"}, "--population"),
-        ("median", {"privacy_epsilon": 3}, "--privacy-epsilon"),
         ("fcfl", {"momentum": 0.9}, "--momentum"),
         ("ndc+fcfl", {"participation": 0.5}, "--participation"),
         ("fcfl", {"local_epochs": 2}, "--local-epochs"),

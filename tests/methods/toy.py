@@ -43,7 +43,7 @@ def biased_rows(sizes, groups=2, seed=0):
 
 
 def setup_of(method, groups=2, **values):
-    settings = parse_settings({"method": method, **values})
+    settings = parse_settings({"method": method, "model": "logistic", **values})
     attribute = Attribute("group", tuple("abcdef"[:groups]), np.arange(2 * groups) // 2)
     model = build_model(settings.model, plain_schema(WIDTH, DENSE))
     frequencies = np.r_[np.ones(DENSE), 0.5, 0.5]

@@ -83,8 +83,9 @@ def worst_pairs(
             and anchors.measure(constraint)
             and (own := on(constraint, Rates(reference, rates.members, rates.compared), None))
         ):
-            # The reference rows and the raw counts each give a bound, so the tighter one serves.
-            pairs += min(own, on(constraint, rates, everyone) or own, key=lambda p: p[0].excess[0])
+            # The reference rows and the raw counts each give a bound, so the narrower one serves.
+            both = own, on(constraint, rates, everyone) or own
+            pairs += min(both, key=lambda found: float(np.mean([p.excess[0] for p in found])))
             continue
         rates, kept = limit_rates(rates, _room(constraint, rates))
         if not setup.settings.certify:
