@@ -61,9 +61,9 @@ def worst_pairs(
         room, wanted = _room(constraint, rates), margin(rates, constraint)
         if kept is None and wanted.max(where=rates.pairs, initial=0) >= room:
             return []  # too few reference rows
-        # A margin as wide as the target cannot be met, so it is given up gradually. Half is kept
-        # for noisy counts and for a sample, which would otherwise miss half of the time.
-        floor = room / 2 if claims.noise or kept is None else 0
+        # A margin as wide as the target cannot be met, so it is given up gradually. Noisy counts
+        # keep half, or they would miss half of the time. Reference rows are there to certify.
+        floor = room if kept is None else room / 2 * (claims.noise > 0)
         cases = rates.worst(constraint, np.minimum(wanted, np.maximum(2 * (room - wanted), floor)))
         found = []
         for case, (price, doubt) in zip(

@@ -27,7 +27,7 @@ MOST_STEPS = 100
 TOLERANCE = 0.02
 """Training has converged when a step promises this share of the loss that sampling noise costs. It
 also aims this share of the target inside it, and comes this near to a share that is selected."""
-DAMPING = 2.0
+DAMPING = 10.0
 """Added noise moves a weight by at most the inverse of this in a step, at one deviation."""
 REVERSED = (
     "The model that fits the other clients gives its negative rows clearly higher scores than its "
