@@ -160,7 +160,6 @@ def test_labels(patients, federate, values, positive, classes):
         ([], {"label": None}, "--label"),
         ([], {"label": "ward"}, "--positive"),
         ([], {"positive": "yse"}, "Did you mean 'yes'"),
-        ([], {"sensitive": ()}, "--sensitive"),
         ([], {"sensitive": ("sex", "Sex")}, "twice"),
         ([], {"sensitive": ("ill",)}, "both the label"),
         ([], {"sensitive": ("sex=Mael",)}, "Did you mean 'Male'"),

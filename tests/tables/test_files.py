@@ -76,6 +76,26 @@ def test_another_encoding_is_named_and_does_not_garble_unicode(read, word, encod
         assert read(content, encoding=encoding)["name"][0] == word
 
 
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [
+        *[("Třebíč", "cp1250"), ("Płeć", "cp1250"), ("Liège", "cp1252"), ("Beşiktaş", "cp1254")],
+        *[("Женский", "cp1251"), ("Ж", "cp1251"), ("нет", "cp1251"), ("女性", "shift_jis")],
+    ],
+)
+def test_text_that_could_be_misread_needs_its_encoding_named(read, word, encoding):
+    content = PLAIN.replace("Zoë", word).encode(encoding)
+    with pytest.raises(InputError, match="--encoding"):
+        read(content)
+    assert read(content, encoding=encoding)["name"][0] == word
+
+
+@pytest.mark.parametrize("separator", "\t|;")
+def test_prose_is_not_split_at_its_blanks(read, separator):
+    rows = [("first note", "last note"), ("in pain", "no change"), ("seen today", "follow up")]
+    assert read("\n".join(map(separator.join, rows))).rows() == rows[1:]
+
+
 @pytest.mark.parametrize("suffix", ["dta", "sav", "xpt"])
 def test_statistical_files(tmp_path, suffix):
     table = pl.DataFrame({"name": ["Zoe", "Al"], "dose": [0.0, None], "visits": [1200, 3]})
@@ -119,6 +139,12 @@ def test_two_tables_in_a_workbook_are_ambiguous(tmp_path):
     rows = [["a", "b"], [1, 2]]
     with pytest.raises(InputError, match="both hold tables"):
         read_table(workbook(tmp_path / "book.xlsx", north=rows, south=rows))
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_quote_in_the_header_changes_no_row(read, end):
+    body = end.join(["", "1,,x y", ",,", " 2, ,b ", "#3,'c,d\x0c", "NA,null,é", ""])
+    assert read("a,b,c" + body).equals(read('"a",b,c' + body))
 
 
 def test_quotes(read):

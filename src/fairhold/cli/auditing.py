@@ -90,7 +90,7 @@ def local_tables(callback: Callback) -> Callback:
         click.option(
             "--encoding",
             metavar="NAME",
-            help="The tables' encoding, if it is not Unicode or cp1252.",
+            help="The tables' encoding, if it is not Unicode.",
         ),
         click.option(
             "--client-column", metavar="COL", help="The column that names each row's site."

@@ -54,7 +54,7 @@ def given_table(callback: Callback) -> Callback:
         "--encoding",
         default="utf-8",
         metavar="NAME",
-        help="The table's encoding, if it is not Unicode or cp1252.",
+        help="The table's encoding, if it is not Unicode.",
     )
     @functools.wraps(callback)
     def with_frame(table: Path, encoding: str, **values: Any) -> Any:

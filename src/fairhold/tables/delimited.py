@@ -4,70 +4,91 @@ import codecs
 import csv
 import io
 import re
-from itertools import chain, islice
+from collections.abc import Iterable
 
-import numpy as np
 import polars as pl
 
-from fairhold.arrays import Ints
 from fairhold.tables.limits import MAX_FILE_COLUMNS
 
-_SEPARATORS = [",", "\t", ";", "|", " "]
+_SEPARATORS = {"\t", ";", "|"}
+"""Beside the comma and the blank, which numbers and prose hold too."""
 _QUOTED = re.compile(r'(?<!\w)"(?:[^"]|"")*"')
 """What a quoted cell holds says nothing of the separator."""
 _SAMPLE = 20_000
 _SAMPLE_LINES = 100
-_BATCH = 500
-"""Rows that are Python objects at one time."""
+_JOINT = "\0"
+"""No decoded text holds this."""
+_LATIN = {"cp1250", "cp1252"}
+"""Nothing in a table tells these code pages apart, so unless one is named they must agree."""
 
 
 def read_delimited(content: bytes, encoding: str) -> tuple[pl.DataFrame, str]:
     """Every cell as text, titles and header included, and the separator between them."""
     import clevercsv
 
-    text = _decode(content, encoding)
-    lines = io.StringIO(text, newline=None)
+    content = _decode(content, encoding).encode()
+    lines = io.TextIOWrapper(io.BytesIO(content), "utf-8")
     sample = _QUOTED.sub("text", "".join(lines.readlines(_SAMPLE)[:_SAMPLE_LINES]))
     lines.seek(0)
-    dialect = clevercsv.Sniffer().sniff(sample, _SEPARATORS) if sample.strip() else None
+    # Prose can split at its blanks as evenly as a table does at its tabs.
+    offered = [*_SEPARATORS, ",", *" " * _SEPARATORS.isdisjoint(sample)]
+    dialect = clevercsv.Sniffer().sniff(sample, sorted(offered)) if sample.strip() else None
     separator = (dialect and dialect.delimiter) or ","
-    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    cells = [pl.Series([], dtype=pl.String)]
-    lengths: list[int] = []
-    while batch := list(islice(rows, _BATCH)):
-        cells.append(pl.Series(list(chain.from_iterable(batch)), dtype=pl.String))
-        lengths += map(len, batch)
-    flat = pl.concat(cells, rechunk=True).replace("", None)
-    # A cell that swallowed the next row shows an open quote, not a line break in a text.
-    if text.count('"') % 2 and len(broken := flat.filter(flat.str.contains("\n"))):
-        raise ValueError(f"The quote before {broken[0].splitlines()[0][:60]!r} is never closed")
-    return _grid(flat, np.array(lengths, np.int64)), separator
+    if _is_rectangle(content, separator):
+        grid = pl.read_csv(content, has_header=False, separator=separator, infer_schema=False)
+        padded = (cells for cells in grid if cells.str.starts_with(" ").any())
+        grid = grid.with_columns(cells.str.strip_chars_start(" ") for cells in padded)
+    else:
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        grid = _grid(rows, open_quote=content.count(b'"') % 2 == 1)
+    grid.columns = [f"column {place + 1}" for place in range(grid.width)]
+    return grid.with_columns(c.replace("", None) for c in grid if (c == "").any()), separator
 
 
 def _decode(content: bytes, encoding: str) -> str:
     """Unicode shows itself, so `encoding` is that of the files that are not Unicode."""
     from charset_normalizer import from_bytes
 
-    other = "cp1252" if codecs.lookup(encoding).name == "utf-8" else encoding
-    candidates = ["utf_8", "utf_16", other]
+    named = codecs.lookup(encoding).name != "utf-8"
+    candidates = ["utf_8", "utf_16", *([encoding] if named else [*sorted(_LATIN), "cp1251"])]
     matches = from_bytes(
         content, cp_isolation=candidates, threshold=1e9, preemptive_behaviour=False
     )
-    if not matches:
-        raise ValueError(f"It is neither Unicode nor {other}. Name its encoding with --encoding")
     # The library ranks by likeness to prose, by which valid UTF-8 can lose to its own garbling.
-    text = str(min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset))
-    return text.removeprefix("\ufeff").replace("\0", "")
+    best = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
+    pages = set(best.could_be_from_charset if best else ())
+    if not best or not (named or pages & {"utf_8", "utf_16"} or pages >= _LATIN):
+        raise ValueError(
+            f"It is {f'neither {encoding} nor' if named else 'not'} Unicode. Name its encoding "
+            "with --encoding. On Windows that is cp1252 in Western Europe and the Americas, "
+            "cp1250 in Central Europe, and cp1251 for Cyrillic"
+        )
+    return str(best).removeprefix("\ufeff").replace(_JOINT, "")
 
 
-def _grid(cells: pl.Series, lengths: Ints) -> pl.DataFrame:
+def _is_rectangle(content: bytes, separator: str) -> bool:
+    """Whether every line has the same cells and no quote. Polars is then exact, and 5x as fast."""
+    marks = content.translate(None, bytes(set(range(256)) - set(f'{separator}"\r\n'.encode())))
+    line = marks[: marks.find(b"\n") + 1]
+    return (
+        separator != " "
+        and 2 < len(line) <= MAX_FILE_COLUMNS
+        and line.lstrip(separator.encode()) in (b"\n", b"\r\n")
+        and content.endswith(b"\n")
+        and marks == line * (len(marks) // len(line))
+    )
+
+
+def _grid(cells: Iterable[list[str]], *, open_quote: bool) -> pl.DataFrame:
     """Rows of unequal length, side by side. A blank line is a row only in a lone column."""
-    width = lengths.max(initial=1)
+    # Polars takes in a string for each row several times as fast as one for each cell.
+    rows = pl.Series(list(map(_JOINT.join, cells)), dtype=pl.String)
+    # A cell that swallowed the next row shows an open quote, not a line break in a text.
+    if open_quote and len(broken := rows.filter(rows.str.contains("\n"))):
+        cell = broken[0].partition("\n")[0].rpartition(_JOINT)[2]
+        raise ValueError(f"The quote before {cell[:60]!r} is never closed")
+    width = 1 + rows.str.count_matches(_JOINT, literal=True).to_numpy().max(initial=0).item()
     if width > MAX_FILE_COLUMNS:
         raise ValueError(f"It has {width:,} columns, and the limit is {MAX_FILE_COLUMNS:,}")
-    cells, starts = cells.extend_constant(None, 1), lengths.cumsum() - lengths
-    if width > 1:
-        kept = lengths > cells.is_null().to_numpy()[starts]
-        starts, lengths = starts[kept], lengths[kept]
-    places = (np.where(j < lengths, starts + j, len(cells) - 1) for j in range(width))
-    return pl.DataFrame({f"column {j + 1}": cells.gather(each) for j, each in enumerate(places)})
+    rows = rows.filter(rows != "") if width > 1 else rows
+    return rows.str.split_exact(_JOINT, width - 1).struct.unnest()
