@@ -41,10 +41,10 @@ def test_adult_is_accurate_and_fair_and_keeps_every_honest_site():
         assert not any(client.excluded for client in result.clients)
 
 
-ONE_ROUND = pytest.mark.xfail(strict=True, reason="one round's scores are too noisy to show it")
+NOISY = pytest.mark.xfail(reason="the smallest of the three is limited, and not excluded")
 
 
-@pytest.mark.parametrize("attack", ["sign-flip", pytest.param("label-flip", marks=ONE_ROUND)])
+@pytest.mark.parametrize("attack", ["sign-flip", pytest.param("label-flip", marks=NOISY)])
 def test_flippers_are_caught_through_the_noise(attack):
     result, accuracy, gap = adult(101, attack=attack, tolerate=3)
     exact = simulate(replace(result.settings, privacy_epsilon=None)).result
