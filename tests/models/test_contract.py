@@ -13,7 +13,7 @@ from torch import nn
 from fairhold.errors import InputError
 from fairhold.models import build_model
 from fairhold.models.base import Descent
-from fairhold.models.blocks import shuffled
+from fairhold.models.shuffle import shuffled
 from fairhold.objectives.binary import to_residuals
 from fairhold.schema.features import Features
 
@@ -96,14 +96,6 @@ def test_gradients_equal_autograd(case, q):
     np.testing.assert_allclose(found, expected, atol=1e-4 if case.name == "torch" else 1e-11)
 
 
-def test_slopes_are_mean_squared_gradient_norms(case):
-    norms = (case.jacobian() ** 2).sum(axis=1)
-    expected = [norms[a:b].mean() if b > a else 0 for a, b in pairwise(OFFSETS)]
-    found = case.model.slopes(case.theta, case.features, OFFSETS)
-    np.testing.assert_allclose(found[:4], expected[:4], rtol=1e-5)
-    np.testing.assert_allclose(found, expected, rtol=0.5 if case.name == "torch" else 1e-10)
-
-
 @pytest.mark.parametrize("descent", [Descent(0.1, 2, 16), Descent(0.3, batch_size=10**12)])
 def test_training_equals_torch_sgd(case, descent):
     found = case.train(descent)
@@ -145,7 +137,6 @@ def test_divergence_is_numbers_and_never_an_exception(case, value):
     assert not np.abs(case.train(Descent(1e300, 3, 8))[-1]).max() < 1e18
     assert not np.abs(model.logits(broken, case.features)).max() < 1e18
     model.gradients(broken, case.features, np.full((2, ROWS), value), OFFSETS)
-    model.slopes(broken, case.features, OFFSETS)
     case.train(Descent(0.1), np.tile(broken, (len(SEEDS), 1)))
 
 
@@ -157,10 +148,9 @@ def test_the_generator_alone_decides_the_start(case):
 
 
 @pytest.mark.parametrize("name", LINEAR)
-def test_squared_lengths_are_those_of_the_features(name):
+def test_the_typical_squared_length_is_that_of_the_features(name):
     case = Case(name, 3, 1)
-    lengths = case.model.squared_lengths(case.features)
-    np.testing.assert_allclose(lengths, (case.jacobian() ** 2).sum(axis=1))
+    lengths = (case.jacobian() ** 2).sum(axis=1)
     assert case.model.typical_squared_length == pytest.approx(lengths.mean(), rel=0.1)
 
 

@@ -202,7 +202,6 @@ def test_cuda_agrees_with_the_cpu(recurrent):
         model, parameters = fit(build(Sequence, device=device))
         model = model.with_constants(model.constants())
         gradients = model.gradients(parameters, FEATURES, LABELS[None], OFFSETS) / ROWS
-        slopes = model.slopes(parameters, FEATURES, OFFSETS)
         logits = model.logits(parameters, FEATURES)
-        results.append(np.r_[parameters, model.buffers, gradients.ravel(), slopes, logits])
+        results.append(np.r_[parameters, model.buffers, gradients.ravel(), logits])
     np.testing.assert_allclose(*results, rtol=1e-4, atol=1e-4)

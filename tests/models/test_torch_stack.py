@@ -100,7 +100,7 @@ def results(model, descent):
     starts, seeds = start + random.normal(0, 0.1, (len(SIZES), model.size)), np.arange(len(SIZES))
     changes = model.train(starts, FEATURES, LABELS, WEIGHTS, OFFSETS, descent, seeds)
     gradients = model.gradients(start, FEATURES, random.normal(size=(2, ROWS)), OFFSETS)
-    return changes, gradients, model.slopes(start, FEATURES, OFFSETS)
+    return changes, gradients
 
 
 @pytest.mark.parametrize("device", DEVICES)

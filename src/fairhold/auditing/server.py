@@ -16,7 +16,7 @@ from fairhold.metrics.counts import Counts
 from fairhold.metrics.disclosure import MERGED, few, publishable
 from fairhold.metrics.evaluation import Reading, at_thresholds, evaluate, share
 from fairhold.metrics.intervals import effective_rows, paired_interval
-from fairhold.metrics.scores import Grid
+from fairhold.metrics.scores import Thresholds
 from fairhold.provenance import today, versions
 from fairhold.result import Audit, Comparison, Result, Shift, Threshold, Unlabelled
 from fairhold.tables.spelling import counted
@@ -196,9 +196,9 @@ class Conclusion:
         return notes
 
 
-def _grid(scorer: Scorer, model: TrainedModel | None) -> Grid:
+def _grid(scorer: Scorer, model: TrainedModel | None) -> Thresholds:
     edges = scorer.thresholds
     if not scorer.states_chances or not len(edges):
-        return Grid(edges)
+        return Thresholds(edges)
     middles = np.convolve([0, *edges, 1], [0.5, 0.5], "valid").clip(1e-9, 1 - 1e-9)
-    return Grid(edges, model.calibrate(np.log(middles / (1 - middles))) if model else middles)
+    return Thresholds(edges, model.calibrate(np.log(middles / (1 - middles))) if model else middles)

@@ -13,7 +13,7 @@ from fairhold.metrics.clients import client_records
 from fairhold.metrics.counts import Counts
 from fairhold.metrics.disclosure import MERGED, publishable
 from fairhold.metrics.evaluation import Reading, at_thresholds, evaluate
-from fairhold.metrics.scores import Grid
+from fairhold.metrics.scores import Thresholds
 from fairhold.result import ClientRecord, Evaluation, Threshold
 
 ALTERNATIVES = 20
@@ -33,10 +33,10 @@ class Measurement:
     notes: list[str]
 
 
-def logit_grid(calibration: Calibration) -> Grid:
+def logit_grid(calibration: Calibration) -> Thresholds:
     """The histogram's bins as scores, with the chances that a model's calibration gives them."""
     middles = np.convolve([GRID[0], *GRID, GRID[-1]], [0.5, 0.5], "valid")
-    return Grid(sigmoid(GRID), calibrated(middles, calibration))
+    return Thresholds(sigmoid(GRID), calibrated(middles, calibration))
 
 
 def measure(
@@ -114,5 +114,5 @@ def _alternatives(counts: Counts, reading: Reading) -> list[Threshold]:
     shares = ratio(counts.above.sum(axis=1), counts.weight.sum())
     wanted = np.arange(1, ALTERNATIVES) / ALTERNATIVES
     chosen = np.union1d(np.abs(np.subtract.outer(wanted, shares)).argmin(axis=1), [DECISION])
-    grid = Grid(reading.grid.thresholds[chosen])
+    grid = Thresholds(reading.grid.thresholds[chosen])
     return at_thresholds(replace(counts, above=counts.above[chosen]), replace(reading, grid=grid))

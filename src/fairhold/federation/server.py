@@ -9,9 +9,10 @@ import numpy as np
 from fairhold.arrays import Array, Floats, Ints, generator
 from fairhold.data.cohort import Cohort
 from fairhold.errors import RunError
+from fairhold.federation.memory import check_memory
 from fairhold.federation.messages import Fields, Replies, Request, Setup, Task
 from fairhold.federation.screening import Overflow, screen, screen_stacked
-from fairhold.federation.tasks import CENSUS
+from fairhold.federation.tasks import CENSUS, EVALUATION
 from fairhold.metrics.bound import Claims
 from fairhold.metrics.sets import Sets
 from fairhold.objectives.fairness import Constraint
@@ -95,6 +96,7 @@ class Server:
         arrays = {name: np.asarray(value) for name, value in values.items()}
         buffers = self.setup.model.buffers
         request = Request(task.name, self.roll.exchanges, parameters, buffers, arrays)
+        check_memory(task, self.setup, request, len(asked))
         received = self.runtime.exchange(task, request, asked)
         form = task.form(self.setup, request)
         whole = not self.setup.settings.weight
@@ -110,9 +112,11 @@ class Server:
 
     def enrol(self) -> None:
         """Have each client commit its counts, before anything pooled is revealed."""
-        waiting = np.arange(len(self.names))
+        waiting, nothing = np.arange(len(self.names)), np.empty(0)
+        last = Request(EVALUATION.name, 0, nothing, nothing, {})
+        check_memory(EVALUATION, self.setup, last, len(waiting))  # now, and not after training
         for _ in range(2):  # one missed deadline should not cost a site the whole run
-            replies = self.ask(CENSUS, np.empty(0), to=waiting)
+            replies = self.ask(CENSUS, nothing, to=waiting)
             self.roll.rows[replies.senders] = replies["rows"]
             for name in replies.fields.keys() - {"rows"}:
                 earlier = self.roll.totals.get(name, 0)

@@ -10,7 +10,7 @@ from fairhold.arrays import Floats, ratio
 from fairhold.metrics import gaps
 from fairhold.metrics.counts import Counts
 from fairhold.metrics.intervals import effective_rows, gap_interval, ratio_interval, wilson
-from fairhold.metrics.scores import Grid, score_quality
+from fairhold.metrics.scores import Thresholds, score_quality
 from fairhold.objectives.strata import Attribute, Strata, by_label
 from fairhold.result import (
     AttributeRates,
@@ -37,7 +37,7 @@ class Reading:
     labelled: bool = True
     """Rows without labels are counted in the strata of the negative label."""
     small_groups: Mapping[str, Collection[str]] = field(default_factory=dict)
-    grid: Grid = field(default_factory=lambda: Grid(np.empty(0)))
+    grid: Thresholds = field(default_factory=lambda: Thresholds(np.empty(0)))
 
     def covered(self, attribute: Attribute) -> Floats:
         """A column with a 1 for each group that the verdict covers."""

@@ -13,7 +13,7 @@ LEAST_TO_SHOW = 20
 
 
 @dataclass(frozen=True)
-class Grid:
+class Thresholds:
     """Ascending thresholds, which cut the scores into one bin more than there are of them."""
 
     thresholds: Floats
@@ -21,7 +21,9 @@ class Grid:
     """The chance of a positive label that the middle of each bin states, if scores state one."""
 
 
-def score_quality(weight: Floats, above: Floats, rows: float, grid: Grid) -> ScoreQuality | None:
+def score_quality(
+    weight: Floats, above: Floats, rows: float, grid: Thresholds
+) -> ScoreQuality | None:
     """The quality of the scores of so many rows. `above` is thresholds × labels."""
     if not len(above) or not weight.all():
         return None

@@ -49,10 +49,6 @@ class Model(ABC):
         """Σ coefficients[q, row] · ∂z/∂θ over each block's rows: q × blocks × size."""
 
     @abstractmethod
-    def slopes(self, parameters: Floats, features: Features, offsets: Ints) -> Floats:
-        """The mean of ‖∂z/∂θ‖² over each block's rows, or an estimate of it."""
-
-    @abstractmethod
     def train(
         self,
         starts: Floats,

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairhold.arrays import Floats, Ints, inlined, kernel, ratio
-from fairhold.models.blocks import block_means, shuffled
-from fairhold.models.compiled import CompiledModel, squared_norms
+from fairhold.models.compiled import CompiledModel
+from fairhold.models.shuffle import shuffled
 from fairhold.objectives.binary import to_residuals
 from fairhold.schema.definition import Schema
-from fairhold.schema.features import Features
 
 LOGIT_VARIANCE = 16.0
 """The prior's variance of a row's logit, which the table's columns share equally."""
@@ -60,15 +59,8 @@ class LinearModel(CompiledModel):
         """The mean of ‖φ‖² where the schema fits the rows. It depends on none of them."""
         return self.columns + 1.0
 
-    def squared_lengths(self, features: Features) -> Floats:
-        """Each row's ‖φ‖², with the intercept's 1."""
-        return squared_norms(self.expand(features)) + 1
-
     def initial(self, random: np.random.Generator) -> Floats:
         return np.zeros(self.size)
-
-    def slopes(self, parameters: Floats, features: Features, offsets: Ints) -> Floats:
-        return block_means(self.squared_lengths(features), offsets)
 
     def curvature(self, column: Floats, parameters: Floats, damping: float = 0.0) -> Curvature:
         """From the Hessian's last column, Σ σ'(z)·φ(x), as if the columns were uncorrelated.

@@ -7,10 +7,9 @@ import numpy as np
 
 from fairhold.arrays import Floats, Ints, inlined, kernel
 from fairhold.lanes import aligned, load, store, total, where_positive
-from fairhold.models.blocks import block_means, shuffled
-from fairhold.models.compiled import CompiledModel, squared_norms
+from fairhold.models.compiled import CompiledModel
+from fairhold.models.shuffle import shuffled
 from fairhold.objectives.binary import to_residuals
-from fairhold.schema.features import Features
 
 HIDDEN = 64
 
@@ -80,11 +79,6 @@ class MLP(CompiledModel):
         output[:] = random.uniform(-1, 1, HIDDEN) * math.sqrt(6 / (HIDDEN + 1))
         return parameters
 
-    def slopes(self, parameters: Floats, features: Features, offsets: Ints) -> Floats:
-        slopes = squared_norms(features)
-        _slopes(np.array(parameters, np.float64), *self._rows(features), slopes)
-        return block_means(slopes, offsets)
-
     @staticmethod
     @kernel
     def logits_kernel(parameters: Floats, dense: Floats, codes: Ints, logits: Floats) -> None:
@@ -152,12 +146,3 @@ class MLP(CompiledModel):
                         _add_gradient(model, step, hidden, v, dense, codes, row)
             for j in range(len(model)):
                 changes[block, j] = model[j] - np.float32(start[j])
-
-
-@kernel
-def _slopes(model: Floats, dense: Floats, codes: Ints, norms: Floats) -> None:
-    """Turn each row's ‖x‖² into its ‖∂z/∂θ‖²."""
-    for row in range(len(norms)):
-        hidden = _hidden(model, dense, codes, np.uint64(row))
-        back = where_positive(hidden, _output_weights(model))
-        norms[row] = total(back * back * (norms[row] + 1) + hidden * hidden) + 1

@@ -20,7 +20,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from fairhold.arrays import Array, Floats, Ints
 from fairhold.errors import InputError
 from fairhold.models.base import Descent, Model
-from fairhold.models.blocks import block_means, shuffled
+from fairhold.models.shuffle import shuffled
 from fairhold.models.torch_rows import gather
 from fairhold.models.torch_source import (
     ModuleSource,
@@ -38,8 +38,6 @@ from fairhold.models.torch_stack import MOST_ROWS, Stacking, epoch_of, stacked
 from fairhold.objectives.torch_loss import residuals
 from fairhold.schema.features import Features
 
-SLOPE_ROWS = 8
-"""How many of a block's rows estimate its slope. Each costs a backward pass."""
 _TRIAL_ROWS = 8
 _LAYOUT = ".layout"
 
@@ -106,24 +104,6 @@ class TorchModel(Model):
                     for q, scales in enumerate(self._tensor(coefficients[:, rows])):
                         sums[q, block] += _flatten(backward(logits, leaves, scales, keep=True))
         return sums
-
-    def slopes(self, parameters: Floats, features: Features, offsets: Ints) -> Floats:
-        counts = np.minimum(np.diff(offsets), SLOPE_ROWS)
-        sampled = np.concatenate(
-            [np.linspace(*each) for each in zip(offsets, offsets[1:] - 1, counts, strict=False)]
-        ).astype(int)
-        room = max(1, self._evaluating.room(1)) if self._evaluating else 1
-        squares = np.empty(len(sampled))
-        with self._loaded(parameters) as leaves, np.errstate(invalid="ignore", over="ignore"):
-            for part in _slices(0, len(sampled), room):
-                rows = sampled[part, None]
-                if self._evaluating:
-                    [found] = self._stacked_gradients(features, rows, np.ones((1, *rows.shape)))
-                else:
-                    logits = self._forward(self._inputs(features, rows[0]))
-                    found = _flatten(backward(logits, leaves))[None]
-                squares[part] = np.einsum("ij,ij->i", found, found)
-        return block_means(squares, np.r_[0, counts.cumsum()])
 
     def train(
         self,

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from fairhold.arrays import Floats, Ints
-from fairhold.models.blocks import shuffled
+from fairhold.models.shuffle import shuffled
 from fairhold.models.torch_source import CPU, as_logits, backward, input_type, seeded, trainable
 
 CPU_VALUES, DEVICE_VALUES = 2**20, 2**28

@@ -37,9 +37,7 @@ class DataSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     ] = None
     weight: Annotated[str | None, described("The column that holds each row's weight.")] = None
     schema: Annotated[str | None, described("A declared schema, in place of an agreed one.")] = None
-    encoding: Annotated[
-        str, described("The encoding of tables that are not Unicode.")
-    ] = "utf-8"
+    encoding: Annotated[str, described("The encoding of tables that are not Unicode.")] = "utf-8"
     client_column: Annotated[str | None, described("The column that names each row's client.")] = (
         None
     )

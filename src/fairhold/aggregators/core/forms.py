@@ -11,7 +11,7 @@ from fairhold.aggregators.core.values import Values, assign, empty, is_tensor, n
 from fairhold.errors import InputError
 
 
-class Form:
+class Format:
     """Arrays, or tensors of the type and on the device of an `example`."""
 
     def __init__(self, example: Any = None) -> None:
@@ -32,7 +32,7 @@ class Form:
         return sys.modules["torch"].as_tensor(values, device=self.example.device)
 
 
-class StateDicts(Form):
+class StateDicts(Format):
     """Mappings from names to tensors or arrays, whose floats, side by side, are the update.
 
     Other entries, such as counters, take their lower median, which is a value that was sent.
@@ -95,15 +95,15 @@ class StateDicts(Form):
                 raise InputError(f"{who} has {name!r} as {found}, but the first has {usual}.")
 
 
-ARRAYS = Form()
+ARRAYS = Format()
 
 
-def read(updates: Any) -> tuple[Values, Form]:
+def read(updates: Any) -> tuple[Values, Format]:
     """The updates with one row for each client, and the form that they came in."""
     if type(updates) is np.ndarray:
         return numbers("The updates", updates), ARRAYS
     if is_tensor(updates):
-        return numbers("The updates", updates), Form(updates)
+        return numbers("The updates", updates), Format(updates)
     if isinstance(updates, Mapping):
         raise InputError("The updates are one mapping. For state dicts, pass a list of them.")
     first = updates[0] if isinstance(updates, list | tuple) and updates else None

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fairhold.aggregators.core import passes as host_passes
-from fairhold.aggregators.core.forms import Form, read
+from fairhold.aggregators.core.forms import Format, read
 from fairhold.aggregators.core.values import Values, copied, empty, numbers, to_host, widened
 from fairhold.arrays import Floats, Ints
 from fairhold.errors import InputError
@@ -41,7 +41,7 @@ class Matrix:
 
     __slots__ = ("form", "passes", "rows", "screened", "values")
 
-    def __init__(self, updates: Any, form: Form | None = None) -> None:
+    def __init__(self, updates: Any, form: Format | None = None) -> None:
         """From updates in any form, or from `Values` with the form that they were read from."""
         self.values, self.form = (updates, form) if form else read(updates)
         self.passes: Any = host_passes

@@ -1,15 +1,8 @@
-"""Work on blocks of rows that every model needs."""
+"""The order in which every model takes a block's rows."""
 
 import numpy as np
 
-from fairhold.arrays import Floats, Ints, kernel, ratio
-
-
-def block_means(per_row: Floats, offsets: Ints) -> Floats:
-    """The mean of each block's values, or 0 for an empty block."""
-    sizes = np.diff(offsets)
-    block = np.repeat(np.arange(len(sizes)), sizes)
-    return ratio(np.bincount(block, per_row[offsets[0] : offsets[-1]], len(sizes)), sizes)
+from fairhold.arrays import Ints, kernel
 
 
 @kernel
