@@ -182,5 +182,9 @@ def _impacts(
 def _scores(counts: Counts, among: Floats, reading: Reading) -> ScoreQuality | None:
     if not len(counts.above):
         return None
-    weight, above = (by_label(each * among).sum(axis=-2) for each in (counts.weight, counts.above))
+    held = np.flatnonzero(by_label(among).any(axis=1))  # one group's, of perhaps hundreds
+    weight, above = (
+        (by_label(each)[..., held, :] * by_label(among)[held]).sum(axis=-2)
+        for each in (counts.weight, counts.above)
+    )
     return score_quality(weight, above, float(among @ counts.rows), reading.grid)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from fairhold.arrays import Floats, ratio
-from fairhold.objectives.strata import by_label, label_of
+from fairhold.objectives.strata import CLASSES, by_label, label_of
 
 
 def rates(rows: Floats, positives: Floats, members: Floats) -> Floats:
@@ -15,8 +15,7 @@ def rates(rows: Floats, positives: Floats, members: Floats) -> Floats:
 
 def present(rows: Floats, members: Floats) -> Floats:
     """The part of a comparison whose groups have rows, of either label."""
-    combinations = by_label(members).sum(axis=-1)
-    result: Floats = members[combinations @ by_label(rows).sum(axis=-1) > 0]
+    result: Floats = members[members @ np.repeat(by_label(rows).sum(axis=-1), CLASSES) > 0]
     return result
 
 
