@@ -353,6 +353,9 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _settings(self) -> Settings:
         values = self.get_params(deep=False) | {"positive": None}
+        for key in ("population", "reference", "schema"):
+            if not isinstance(values[key], str | Path | None):
+                raise InputError(f"{key} must be the path of a file.")
         for key in ("trust", "missing"):
             values[key] = [str(each) for each in np.array(values[key], object, ndmin=1)]
         values["favourable"] = None if self.favourable is None else str(self.favourable)

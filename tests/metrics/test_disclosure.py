@@ -5,6 +5,7 @@ from hypothesis.extra.numpy import arrays
 
 from fairhold.metrics.counts import Counts
 from fairhold.metrics.disclosure import publishable, withheld_clients
+from fairhold.metrics.evaluation import Reading, evaluate
 from fairhold.objectives.strata import Attribute, Strata
 
 STRATA = Strata((Attribute("s", ("a", "b", "c"), np.repeat([0, 1, 2, -1], 2)),))
@@ -27,6 +28,16 @@ def test_a_published_table_has_no_small_count_and_keeps_what_it_can(rows):
         assert (shown.rows.reshape(4, 2).sum(axis=1) == groups).all()
     if not tiny(rows):
         assert (shown.rows == rows).all()
+
+
+@quick
+@given(arrays(float, 8, elements=counts), arrays(float, 8, elements=st.floats(0, 1)))
+def test_a_published_figure_is_near_the_truth_or_withheld(rows, rates):
+    exact = Counts.of(rows, np.round(rows * rates))
+    true, shown = (evaluate(each, Reading(STRATA)) for each in (exact, publishable(exact, STRATA)))
+    for name in ("accuracy", "recall", "precision"):
+        value, truth = getattr(shown, name).value, getattr(true, name).value
+        assert value == truth if not tiny(rows) else value is None or abs(value - truth) <= 0.05
 
 
 @quick

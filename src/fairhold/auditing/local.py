@@ -67,6 +67,8 @@ def audit(
     options = {"data": sites.data} | options
     if "label" not in options and not sites.hold(schema.label):
         options["label"] = None
+    if trained and (weight := trained.settings.weight) and sites.hold(weight):
+        options = {"weight": weight} | options
     question = posing.of_models(options, models, trained)
     about = about or (trained.about if trained else None)
     return sites.audit(question, list(models.values()), trained, out, about)

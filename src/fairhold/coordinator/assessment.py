@@ -133,6 +133,9 @@ def assess(
     never_used = [client for client in server.roll.refusals if not state.influence[client]]
     tally = Tally.of(server, EVALUATION, last, [*state.excluded, *never_used], state.disproved)
     verdict, estimate, own, new, doubted = _fairness(tally, replies, findings, state.parameters)
+    if refuted := _refuted(server, state.disproved) * (not findings.constant):
+        own, new = replace(own, gap=1.0, ratio=own.ratio and 0.0, met=False), None
+        verdict = "unverified" if verdict == "certified" else verdict
 
     # A simulation knows who is honest, and is scored on their rows whatever the method kept.
     scored = tally.kept if attackers is None else tally.answered & ~attackers
@@ -147,7 +150,7 @@ def assess(
     measured = measure(
         server, replies, scored, state.influence, reading, noise=tally.claims.noise, exact=exact
     )
-    notes = [*course.notes, *findings.notes, *_notes(server, tally), *measured.notes]
+    notes = [*refuted, *course.notes, *findings.notes, *_notes(server, tally), *measured.notes]
     if attackers is None and tally.excluded:
         notes.append("Accuracy and gaps are on the rows of the clients that were kept.")
     evaluation = measured.held_out or measured.training
@@ -197,6 +200,17 @@ def _fairness(
         return "certified", estimate, own, new, ()
     verdict: Verdict = "unverified" if own.met or tally.believed(doubted) else "missed"
     return verdict, estimate, own, new, doubted
+
+
+def _refuted(server: Server, disproved: Sequence[int]) -> list[str]:
+    """A note, if the run has itself shown an assumption of the bound to be false."""
+    if len(disproved) <= server.tolerate and set(disproved).isdisjoint(server.anchors.trusted):
+        return []
+    names = ", ".join(server.names[client] for client in disproved)
+    return [
+        f"The reports of {names} were proved false, which --tolerate or --trust had ruled out. "
+        "So no bound holds. Mend or remove those clients, and train again."
+    ]
 
 
 def _with_standing(

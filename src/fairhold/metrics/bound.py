@@ -4,6 +4,7 @@ The honest clients are one of the sets of at least n - f, and their counts are t
 difference over those sets is an upper bound. It is exact while the sets are few enough to list.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
@@ -68,6 +69,17 @@ class Case(NamedTuple):
     """A bound on the constraint's left side, with the pair's margin."""
 
 
+def _highest_first(values: Floats, places: Ints) -> Iterator[Ints]:
+    """The places in batches, by falling value. The first few mostly suffice, so they sort alone."""
+    if not len(places):
+        return
+    negated, few = -values[places], min(8 * BATCH, len(places))
+    near = ~(negated > np.partition(negated, few - 1)[few - 1 : few])
+    for part, start, end in ((near, 0, few), (slice(None), few, len(places))):
+        ranked = places[part][np.argsort(negated[part], kind="stable")]
+        yield from (ranked[at : at + BATCH] for at in range(start, end, BATCH))
+
+
 class Rates:
     """The groups' rates that one constraint compares, over every set of clients.
 
@@ -98,10 +110,11 @@ class Rates:
         margins = np.broadcast_to(margins, (len(high), len(high)))
         ceilings = np.add.outer(constraint.high * high, constraint.low * low) + margins
         waiting = np.flatnonzero(self.pairs)
-        waiting = waiting[np.argsort(-ceilings.ravel()[waiting], kind="stable")]
         cases: list[Case] = []
-        while len(waiting) and (not cases or ceilings.flat[waiting[0]] > cases[0].value):
-            (a, b), waiting = np.divmod(waiting[:BATCH], len(high)), waiting[BATCH:]
+        for batch in _highest_first(ceilings.ravel(), waiting):
+            if cases and ceilings.flat[batch[0]] <= cases[0].value:
+                break
+            a, b = np.divmod(batch, len(high))
             values, sets = self._examine(constraint, a, b)
             values = np.minimum(values + margins[a, b], ceilings[a, b])
             cases += map(Case, a.tolist(), b.tolist(), sets, values.tolist())

@@ -7,6 +7,9 @@ import numpy as np
 
 from fairhold.arrays import Bools, Floats
 
+DISTORTION = 0.05
+"""A figure is withheld if more than this share of its people may be under the wrong label."""
+
 
 @dataclass(frozen=True)
 class Counts:
@@ -23,6 +26,8 @@ class Counts:
     """The weight of the rows that are predicted positive."""
     above: Floats
     """The weight at or above each threshold of a grid, which is the first axis. It may be empty."""
+    relabelled: Floats
+    """The most people who were moved to or from the other label, to hide a small count."""
 
     @classmethod
     def of(
@@ -34,7 +39,8 @@ class Counts:
     ) -> "Counts":
         """The counts of decisions, with no histogram. No more can get a yes than there are."""
         weight, squares = (rows if each is None else each for each in (weight, squares))
-        return cls(rows, weight, squares, np.minimum(positives, weight), np.empty((0, *rows.shape)))
+        above, none = np.empty((0, *rows.shape)), np.zeros(rows.shape)
+        return cls(rows, weight, squares, np.minimum(positives, weight), above, none)
 
     def with_histogram(self, above: Floats, decision: int | None = None) -> "Counts":
         """With a site's histogram, whose thresholds are its last axis.
@@ -51,6 +57,10 @@ class Counts:
     def decisions(self) -> "Counts":
         """Without the histogram."""
         return replace(self, above=self.above[:0])
+
+    def labels_hold(self, among: Floats) -> bool:
+        """Whether hiding small counts can have moved a share of these rows only a little."""
+        return bool((among > 0) @ self.relabelled <= DISTORTION * (among @ self.rows))
 
     def map(self, change: Callable[[Floats], Floats]) -> "Counts":
         """The same change to every array."""

@@ -4,6 +4,8 @@ A count that is merely blanked follows from the totals round it. So the table it
 and every published figure is then made from a table that has no small count.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from fairhold.arrays import Array, Bools, Floats
@@ -14,7 +16,8 @@ from fairhold.settings import MIN_ROWS
 MERGED = (
     f"No count of fewer than {MIN_ROWS} people is published. Where a group has so few with one "
     "outcome, they are counted with its other outcome, and a whole group of so few is counted "
-    "with the largest. The verdict and its bounds use the counts as they came."
+    "with the largest. A figure that this could distort is withheld. The verdict and its bounds "
+    "use the counts as they came."
 )
 
 
@@ -52,7 +55,8 @@ def publishable(counts: Counts, strata: Strata) -> Counts:
     merged = np.bincount(place, counts.rows, len(strata))
     place = np.where(small(merged)[place], merged.argmax(), place)
     moves = np.eye(len(strata))[place] * (counts.rows.sum() >= MIN_ROWS)
-    return counts.map(lambda values: values @ moves)
+    moved = (MIN_ROWS - 1.0) * (small(counts.rows) & (strata.labels[place] != strata.labels))
+    return replace(counts.map(lambda values: values @ moves), relabelled=moved + moved @ moves)
 
 
 def withheld_clients(rows: Floats, pooled: Bools) -> Bools:

@@ -55,7 +55,7 @@ def evaluate(counts: Counts, reading: Reading) -> Evaluation:
     known = everyone * reading.labelled
     flagged = ratio(counts.positives, counts.weight) * known
     return Evaluation(
-        accuracy=share(gaps.correct(counts.weight, counts.positives), known, counts),
+        accuracy=_by_label(gaps.correct(counts.weight, counts.positives), known, counts),
         majority_accuracy=gaps.defined(gaps.majority_accuracy(counts.weight * known)),
         attributes={
             attribute.name: _attribute_rates(counts, attribute, reading)
@@ -63,8 +63,8 @@ def evaluate(counts: Counts, reading: Reading) -> Evaluation:
         },
         positive_rate=share(counts.positives, everyone, counts),
         label_rate=share(counts.weight * labels, known, counts),
-        recall=share(counts.positives, labels * known, counts),
-        precision=share(counts.weight * labels, flagged, counts),
+        recall=_by_label(counts.positives, labels * known, counts),
+        precision=_by_label(counts.weight * labels, flagged, counts),
         scores=_scores(counts, known, reading),
     )
 
@@ -79,10 +79,20 @@ def share(part: Floats, among: Floats, counts: Counts) -> Rate:
     return Rate(round(value * rows), rows, float(value), (float(low), float(high)))
 
 
+def _by_label(part: Floats, among: Floats, counts: Counts) -> Rate:
+    """A share that depends on the rows' labels, unless those have been blurred too far."""
+    rate = share(part, among, counts)
+    return rate if counts.labels_hold(among) else Rate(0, rate.rows, None, None)
+
+
 def at_thresholds(counts: Counts, reading: Reading) -> list[Threshold]:
     """The main figures at each threshold of the grid."""
     weight, above = counts.weight, counts.above
-    labels, known = reading.strata.labels, 1 if reading.labelled else np.nan
+    labels = reading.strata.labels
+    known, outcomes_known = (
+        1 if reading.labelled and counts.labels_hold(among) else np.nan
+        for among in (np.ones(len(labels)), labels.astype(float))
+    )
     undefined = np.full(len(above), np.nan)
     spreads, impacts = [undefined], [undefined]
     for attribute in reading.strata.attributes:
@@ -96,8 +106,8 @@ def at_thresholds(counts: Counts, reading: Reading) -> list[Threshold]:
     columns = (
         ratio(above.sum(axis=1), weight.sum()),
         gaps.accuracies(weight, above) * known,
-        ratio(above @ labels, weight @ labels, np.nan),
-        ratio(above @ labels, above.sum(axis=1), np.nan) * known,
+        ratio(above @ labels, weight @ labels, np.nan) * outcomes_known,
+        ratio(above @ labels, above.sum(axis=1), np.nan) * outcomes_known,
         np.fmax.reduce(spreads),
         np.fmin.reduce(impacts),
     )
@@ -117,9 +127,9 @@ def _attribute_rates(counts: Counts, attribute: Attribute, reading: Reading) -> 
             GroupRates(
                 name,
                 share(counts.positives, member, counts),
-                share(counts.positives, known * labels, counts),
-                share(counts.positives, known * (1 - labels), counts),
-                share(correct, known, counts),
+                _by_label(counts.positives, known * labels, counts),
+                _by_label(counts.positives, known * (1 - labels), counts),
+                _by_label(correct, known, counts),
                 *impact,
                 _scores(counts, known, reading),
             )
@@ -180,7 +190,7 @@ def _impacts(
 
 
 def _scores(counts: Counts, among: Floats, reading: Reading) -> ScoreQuality | None:
-    if not len(counts.above):
+    if not len(counts.above) or not counts.labels_hold(among * reading.strata.labels):
         return None
     held = np.flatnonzero(by_label(among).any(axis=1))  # one group's, of perhaps hundreds
     weight, above = (

@@ -124,6 +124,11 @@ def _gaps_in_coverage(result: Assessment, judged: Evaluation) -> Iterator[str]:
             )
         if unseen := [each.group for each in attribute.groups if not each.positive_rate.rows]:
             yield f"Groups by {name} with no {rows} to report on: {quoted(unseen)}."
+        if outside and result.settings.protect:
+            yield (
+                f"Sites keep their smallest cells back, so {quoted(outside)} may have many more "
+                "rows than were counted, and the verdict says nothing of them."
+            )
 
 
 def _with_rate(group: GroupRates) -> str:

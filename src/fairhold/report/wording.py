@@ -109,7 +109,7 @@ def headline(result: Assessment) -> str:
     if result.rests_on:
         return f"{met} only if the reports of {listed(result.rests_on, 3)} are false"
     shares = " and the population shares" if settings.population else ""
-    if not result.tolerate and not shares:
+    if not (result.tolerate or shares or any(client.excluded for client in result.clients)):
         return f"{met} as measured, but the counts are too coarse to prove it"
     return f"{met} only if the {party(result)}s' reports{shares} are true"
 
@@ -162,9 +162,8 @@ def verdict(result: Assessment) -> str:
     else:
         text += f" could be up to {at_most(worst)}."
     if result.new_bound is not None:
-        basis = ", going by the reference rows," if settings.reference else ""
         text += (
-            f" For new people{basis} it is at most {at_most(result.new_bound)}, "
+            f" For new people it is at most {at_most(result.new_bound)}, "
             f"with {1 - SAMPLING_RISK:.0%} confidence."
         )
     if result.ratio_bound is not None:
@@ -236,7 +235,7 @@ def costs(result: Assessment) -> list[str]:
     if accuracy is not None and free is not None:
         what = "Fairness" if fair is not None or not _distrusts(result) else "The guarantee"
         sentences.append(
-            f"{what} cost {_points(free - (accuracy if fair is None else fair))}: "
+            f"{what} cost {_points(free - max(accuracy, fair or 0))}: "
             f"with no target, the same training reaches {percent(free)}."
         )
     if accuracy is not None and fair is not None:

@@ -7,6 +7,7 @@ import pytest
 from clinics import numbered, patients, train_on
 
 from fairhold.attacks import ATTACKS, Attack
+from fairhold.errors import InputError
 from fairhold.methods.stratified.tasks import REPORT
 
 
@@ -27,6 +28,17 @@ def no_yeses(replies, scene, request):
     replies["positives"][scene.attackers] *= not request.parameters.any()
 
 
+def lying(lie, monkeypatch):
+    @dataclass(frozen=True)
+    class Lying(Attack):
+        def falsify(self, scene, task, request, replies):
+            if task is REPORT:
+                lie(replies, scene, request)
+
+    monkeypatch.setitem(ATTACKS, "lying", Lying)
+    return "lying"
+
+
 @pytest.mark.parametrize("protect", [False, True])
 @pytest.mark.parametrize(
     ("lie", "reason"),
@@ -40,18 +52,39 @@ def no_yeses(replies, scene, request):
 def test_a_liar_is_disproved_and_the_bound_no_longer_doubts_anyone(
     lie, reason, protect, monkeypatch
 ):
-    @dataclass(frozen=True)
-    class Lying(Attack):
-        def falsify(self, scene, task, request, replies):
-            if task is REPORT:
-                lie(replies, scene, request)
-
-    monkeypatch.setitem(ATTACKS, "lying", Lying)
-    rows = patients(8000, sites=numbered(4))
-    result = train_on(rows, attack="lying", protect=protect, model="logistic").result
+    rows, attack = patients(8000, sites=numbered(4)), lying(lie, monkeypatch)
+    result = train_on(rows, attack=attack, protect=protect, model="logistic").result
     assert all(client.excluded == client.attacker for client in result.clients)
     assert all(reason in client.reason for client in result.clients if client.attacker)
     assert result.bound == pytest.approx(result.training.attributes["sex"].gaps["spd"])
+
+
+def test_a_network_is_checked_on_its_bias(monkeypatch):
+    rows, attack = patients(2000, sites=numbered(4)), lying(wrong_sign, monkeypatch)
+    result = train_on(rows, attack=attack, model="mlp", rounds=20).result
+    assert [client.excluded for client in result.clients].count(True) == 1
+    assert all(client.excluded == client.attacker for client in result.clients)
+
+
+@pytest.mark.parametrize(("tolerate", "verdict"), [(2, "certified"), (1, "unverified")])
+def test_more_proved_liars_than_are_tolerated_leave_no_bound(tolerate, verdict, monkeypatch):
+    def two_lie(replies, scene, request):
+        replies["gradients"][:2] *= -1
+
+    rows, attack = patients(20_000, sites=numbered(6)), lying(two_lie, monkeypatch)
+    result = train_on(rows, attack=attack, attackers=1, tolerate=tolerate).result
+    assert result.verdict == verdict
+    assert (result.bound == 1) == any("proved false" in note for note in result.notes)
+    assert (result.bound == 1) == (tolerate == 1)
+
+
+def test_a_reference_that_lacks_a_group_leaves_that_group_in_the_loss(tmp_path):
+    rows, reference = patients(8000), patients(4000, 1)
+    reference.filter(reference["sex"] == reference["sex"][0]).write_csv(path := tmp_path / "r.csv")
+    plain, anchored = (train_on(rows, reference=each).result for each in (None, str(path)))
+    assert anchored.accuracy == pytest.approx(plain.accuracy, abs=0.01)
+    with pytest.raises(InputError, match="additive or the logistic"):
+        train_on(rows, reference=str(path), model="mlp")
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -32,8 +32,10 @@ def shares(
     anchors, rows = server.anchors, by_label(server.roll.mass)
     if anchors.population is not None:
         return anchors.population
-    if anchors.reference is None or anchors.labelled:
-        return counted if anchors.reference is None else anchors.reference.mass[0]
+    if anchors.reference is None:
+        return counted
+    if anchors.labelled:
+        return _completed(anchors.reference.mass[0], counted)
     # A group's mean score lies between its two labels' means, in the ratio of their shares. While
     # the scores do not tell the labels apart, that leans on the counts.
     (low, high), score = by_label(scores).T, by_label(reference)[:, 0]
@@ -43,4 +45,10 @@ def shares(
     # The honest clients' own rate is that of one of the sets.
     no, yes = (sets.highest(each, rows.sum(axis=2))[0] for each in np.moveaxis(rows, 2, 0))
     rate = rate.clip(1 - no, yes)
-    return np.ravel(by_label(anchors.reference.mass[0])[:, :1] * np.column_stack([1 - rate, rate]))
+    mix = by_label(anchors.reference.mass[0])[:, :1] * np.column_stack([1 - rate, rate])
+    return _completed(mix.ravel(), counted)
+
+
+def _completed(mix: Floats, counted: Floats) -> Floats:
+    """A stratum that the reference lacks keeps its counted share of the loss."""
+    return np.where(mix > 0, mix, counted * ratio(mix.sum(), counted[mix > 0].sum(), 1))

@@ -50,19 +50,21 @@ def disprove(report: Report, last: Report | None, server: Server) -> dict[int, s
 def _breaches(report: Report, last: Report | None, server: Server) -> Iterator[tuple[Bools, str]]:
     setup, rows, model = server.setup, server.roll.mass, server.setup.model
     yield report.positives > rows, "it counted more yeses than it has rows"
-    if not isinstance(model, LinearModel):
+    if not model.has_intercept:
         return
     noise = np.broadcast_to(setup.noise.sums(REPORT.name, "gradients"), model.size)
     certain = CERTAIN * ratio(1, rows)
-    if last is not None:  # a convex loss has a monotone gradient
+    if last is not None and isinstance(model, LinearModel):  # a convex loss has a monotone gradient
         step = report.parameters - last.parameters
         leeway = certain * np.linalg.norm(step * noise) * np.sqrt(2)
         leeway += ROUNDING * (1 + np.abs(report.parameters).sum())
         moved = report.gradients @ step - last.gradients @ step
         yield moved < -leeway, "its gradient and its last one cannot come from the same rows"
-    means = report.means
+    if isinstance(model, LinearModel):
+        means, bounded = report.means, np.s_[..., model.quantities :]
+    else:  # only the intercept's φ is known
+        means, bounded = np.where(report.gradients.any(axis=2), 1.0, 0)[..., None], np.s_[..., -1:]
     # The mean φ is twice a gradient, so a sum of the two has at most three times its noise.
-    bounded = np.s_[..., model.quantities :]
     leeway = ROUNDING + 3 * np.multiply.outer(certain, noise[bounded])
     errors = (1 - 2 * setup.strata.labels[:, None]) * report.gradients[bounded]
     outside = (errors < -leeway) | (errors > means[bounded] + leeway)

@@ -14,12 +14,13 @@ from dataclasses import replace
 import numpy as np
 
 from fairhold.aggregators.median import median as coordinate_median
-from fairhold.arrays import Bools, Floats, ratio
+from fairhold.arrays import Bools, Floats, Ints, ratio
 from fairhold.methods.stratified.solver import Metric
 from fairhold.metrics.bound import Rates
 from fairhold.metrics.sets import Sets
 from fairhold.objectives.strata import CLASSES, by_label, label_of
 
+BLOCK = 2**16
 DEVIATIONS = 2.0
 MULTIPLE = 2.0
 WIDE_MULTIPLE = 4.0
@@ -59,6 +60,10 @@ def vector_weights(values: Floats, rows: Floats, parts: int, solve: Metric, sets
     def lengths(vectors: Floats) -> Floats:
         return np.asarray(np.sqrt((vectors * solve(vectors)).sum(axis=(1, 2)).clip(0)))
 
+    def pulls_of(clients: Ints) -> Floats:
+        apart = (values[clients] - centre).reshape(len(clients), parts, -1, values.shape[2])
+        return lengths((scaled[clients].reshape(len(clients), parts, 1, -1) @ apart)[:, :, 0])
+
     if not sets.tolerate:
         return np.ones(len(rows))
     centre, held = np.zeros(values.shape[1:]), rows > 0
@@ -74,8 +79,9 @@ def vector_weights(values: Floats, rows: Floats, parts: int, solve: Metric, sets
                 sums = np.einsum("is,isd->id", rows * own, values)[holders]
                 centre[own & ~shared] = coordinate_median(sums / (rows @ own)[holders, None])
         least = scaled * ~shared @ lengths(centre[:, None]) / (2 * min(alone.sum(), sets.tolerate))
-    moved = ((values - centre) * scaled[..., None]).reshape(len(rows), parts, -1, values.shape[2])
-    pulls, root = lengths(moved.sum(axis=2)), np.sqrt(rows.sum(axis=1))
+    # A block of clients at a time stays in the processor's cache.
+    blocks = np.array_split(np.arange(len(rows)), min(1 + values.size // BLOCK, len(rows)))
+    pulls, root = np.concatenate(list(map(pulls_of, blocks))), np.sqrt(rows.sum(axis=1))
     noise = DEVIATIONS * root * median(ratio(pulls, root), root > 0)
     return kept(pulls, noise, sets, least=noise + least)
 

@@ -82,6 +82,8 @@ class Stratified(Method[StratifiedState]):
         settings, model = server.setup.settings, server.setup.model
         if (settings.select or settings.cost != 1) and not model.has_intercept:
             raise InputError("--select and --cost need a module whose last parameter is a bias.")
+        if server.anchors.reference is not None and not isinstance(model, LinearModel):
+            raise InputError("--reference needs the additive or the logistic model.")
         return StratifiedState(
             parameters=model.initial(generator(settings.seed, "initial")),
             influence=np.zeros(len(server.names)),

@@ -51,8 +51,9 @@ def pool(
     # The loss's gradient and the slopes, then the change in each since the last round. A change is
     # limited too, or liars could teach the solver a false curvature.
     vectors = np.stack([report.gradients, report.slopes] * 2)
-    vectors[2:] -= [last.gradients, last.slopes]
-    np.copyto(vectors, 0, where=np.isnan(vectors[..., :1]) | ~usable[:, None, None])
+    vectors[2] -= last.gradients
+    vectors[3] -= last.slopes
+    vectors[np.isnan(vectors[..., 0]) | ~usable[:, None]] = 0
     rows, people = server.roll.mass * usable[:, None], server.roll.rows * usable[:, None]
     sent = vectors[0].any(axis=2)  # a cell with too few rows sends zeros
     weight = limit.median(np.nan_to_num(report.means[..., -1], nan=1), sent)
@@ -78,10 +79,13 @@ def pool(
     within = ratio(weighed, weighed.sum(axis=1, keepdims=True))
     means = (within.swapaxes(1, 2)[:, :, None] @ vectors.swapaxes(1, 2))[:, :, 0]
     own = (upright * kept[1::2])[..., None] * sent
-    cells = means[1::2, None] + own[..., None] * (vectors[1::2] - means[1::2, None])
     now, before = (anchors.at_reference(REPORT, each, server) for each in (report, last))
     reference = [now["rate_gradients"], now["rate_gradients"] - before["rate_gradients"]]
-    slopes, bends = np.concatenate([cells, reference], axis=1) * STEEPEST
+    slopes, bends = cells = np.concatenate([vectors[1::2], reference], axis=1)
+    cells[:, :-1] -= means[1::2, None]  # in place, since this is the largest array of a run
+    cells[:, :-1] *= own[..., None]
+    cells[:, :-1] += means[1::2, None]
+    cells *= STEEPEST
     typical = limit.median(scores, weighed[0] > 0)
     mix = anchors.shares(counted.sum(axis=0), typical, now["gradients"][0, :, -1], sets, server)
     mix = mix * within[0].any(axis=0)
