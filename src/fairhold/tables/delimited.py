@@ -34,13 +34,8 @@ def read_delimited(content: bytes, encoding: str) -> tuple[pl.DataFrame, str]:
     offered = [*_SEPARATORS, ",", *" " * _SEPARATORS.isdisjoint(sample)]
     dialect = clevercsv.Sniffer().sniff(sample, sorted(offered)) if sample.strip() else None
     separator = (dialect and dialect.delimiter) or ","
-    if _is_rectangle(content, separator):
-        grid = pl.read_csv(content, has_header=False, separator=separator, infer_schema=False)
-        padded = (cells for cells in grid if cells.str.starts_with(" ").any())
-        grid = grid.with_columns(cells.str.strip_chars_start(" ") for cells in padded)
-    else:
-        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        grid = _grid(rows, open_quote=content.count(b'"') % 2 == 1)
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    grid = _grid(rows, open_quote=content.count(b'"') % 2 == 1)
     grid.columns = [f"column {place + 1}" for place in range(grid.width)]
     return grid.with_columns(c.replace("", None) for c in grid if (c == "").any()), separator
 
@@ -64,19 +59,6 @@ def _decode(content: bytes, encoding: str) -> str:
             "cp1250 in Central Europe, and cp1251 for Cyrillic"
         )
     return str(best).removeprefix("\ufeff").replace(_JOINT, "")
-
-
-def _is_rectangle(content: bytes, separator: str) -> bool:
-    """Whether every line has the same cells and no quote. Polars is then exact, and 5x as fast."""
-    marks = content.translate(None, bytes(set(range(256)) - set(f'{separator}"\r\n'.encode())))
-    line = marks[: marks.find(b"\n") + 1]
-    return (
-        separator != " "
-        and 2 < len(line) <= MAX_FILE_COLUMNS
-        and line.lstrip(separator.encode()) in (b"\n", b"\r\n")
-        and content.endswith(b"\n")
-        and marks == line * (len(marks) // len(line))
-    )
 
 
 def _grid(cells: Iterable[list[str]], *, open_quote: bool) -> pl.DataFrame:
