@@ -5,6 +5,8 @@ import polars as pl
 
 from fairhold.data.sites import sites_from_frame
 from fairhold.schema.definition import Category, Quantity, Schema
+from fairhold.schema.encoding import checked_labels, strata_of
+from fairhold.schema.groups import read_membership
 from fairhold.settings import Settings
 from fairhold.simulation import simulate
 
@@ -56,3 +58,10 @@ def train_on(frame, **changes):
     """A run on `sites_of` these rows."""
     sites = sites_of(frame, **changes)
     return simulate(sites.settings, sites=sites)
+
+
+def encode_strata(frame, schema):
+    """Each row's stratum, or -1 where its label is missing."""
+    columns = schema.read(frame)
+    labels = checked_labels(columns[schema.label], schema)
+    return strata_of(read_membership(columns, schema.sensitive), labels, schema, columns.origin)

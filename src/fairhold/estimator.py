@@ -193,7 +193,7 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(self.classes_.take(positive == bool(self._positive_index)))
 
     def probability(self, X: Any) -> Floats:
-        """Each row's calibrated probability of each of `classes_`."""
+        """Each row's probability of each of `classes_`. Only `stratified` calibrates it."""
         logits = self._logits(X)
         positive = self.model_.calibrate(logits)
         return np.column_stack([1 - positive, positive])[:, :: 1 if self._positive_index else -1]

@@ -144,7 +144,7 @@ class ClientRecord(msgspec.Struct, frozen=True):
     groups: dict[str, dict[str, int]]
     """By attribute and group, the rows that it enrolled."""
     representation: dict[str, dict[str, float]]
-    """By attribute and group, its share of the kept clients' rows of that group."""
+    """By attribute and group, its share of the clients' rows of that group."""
     accuracy: float | None = None
     gap: float | None = None
     """The largest gap that has the target, on this client's rows alone."""
@@ -208,7 +208,7 @@ class Assessment(msgspec.Struct, frozen=True, kw_only=True):
 class Result(Assessment, frozen=True, kw_only=True):
     """The figures of a finished run, and all that it takes to repeat it.
 
-    The verdict and the bounds are about the training rows.
+    `estimate` and `bound` are about the training rows, and `new_bound` about new people.
     """
 
     accuracy: float | None
@@ -228,7 +228,7 @@ class Result(Assessment, frozen=True, kw_only=True):
     unconstrained_accuracy: float | None = None
     """The accuracy of the same run with no target."""
     trusting_accuracy: float | None = None
-    """The accuracy of the same run with no client doubted."""
+    """The accuracy of the same run with `--no-certify`."""
     details: dict[str, Any] = {}
 
 

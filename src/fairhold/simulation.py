@@ -68,8 +68,8 @@ def simulate(
     """Train on `sites`, or else on the data that the settings name.
 
     `module` is a torch module to train. A `checkpoint` file is saved as the run goes and on
-    Ctrl-C, and is resumed from if it exists. A private run saves none, since its noise cannot be
-    repeated. A `guard` in place of the settings' own is given only to test or to measure it.
+    Ctrl-C, and is resumed from if it exists. A run with a privacy budget saves none, since its
+    noise cannot be repeated. A `guard` replaces the settings' own, for tests and benchmarks.
     """
     check_settings(settings)
     server_rows = build_method(settings).server_rows

@@ -80,7 +80,7 @@ class TrainedModel:
         return np.where(decide(self.logits(frame)), self.schema.classes[1], self.schema.classes[0])
 
     def probability(self, frame: pl.DataFrame) -> Floats:
-        """Each row's calibrated probability of the positive class."""
+        """Each row's probability of the positive class. Only `stratified` calibrates it."""
         return self.calibrate(self.logits(frame))
 
     def calibrate(self, logits: Floats) -> Floats:

@@ -5,7 +5,7 @@ import datetime
 import numpy as np
 import polars as pl
 import pytest
-from clinics import patients
+from clinics import encode_strata, patients
 
 from fairhold.data.encoding import encode_sites
 from fairhold.data.sites import load_site, load_sites
@@ -13,7 +13,7 @@ from fairhold.data.summaries import summarise
 from fairhold.errors import InputError
 from fairhold.schema.agreement import agree
 from fairhold.schema.comparison import compare
-from fairhold.schema.encoding import encode_features, encode_strata
+from fairhold.schema.encoding import encode_features
 from fairhold.settings import parse_settings
 from fairhold.tables.files import read_table
 

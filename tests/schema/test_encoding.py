@@ -1,11 +1,12 @@
 import numpy as np
 import polars as pl
 import pytest
+from clinics import encode_strata
 from sklearn.preprocessing import OneHotEncoder
 
 from fairhold.data.encoding import encode_sites
 from fairhold.errors import InputError
-from fairhold.schema.encoding import covering, encode_features, encode_strata
+from fairhold.schema.encoding import covering, encode_features
 
 ROW = pl.int_range(pl.len())
 

@@ -54,7 +54,7 @@ class Findings:
     constant: bool = False
     """Whether the model gives everyone the same answer, which no report can dispute."""
     calibration: Calibration = UNCHANGED
-    """The slope and intercept that turn a logit into the log-odds of a positive label."""
+    """The slopes and intercept that turn a logit into the log-odds of a positive label."""
 
 
 class Method(ABC, Generic[MethodState]):

@@ -6,7 +6,7 @@ from fairhold.arrays import Floats, Ints, sigmoid
 
 Calibration = tuple[float, float, float]
 """The logit's slope below 0 and above it, and an intercept. Fairness bends the scores near the
-threshold, and one slope left twice the error on Adult."""
+threshold, which one slope cannot follow."""
 UNCHANGED: Calibration = (1.0, 1.0, 0.0)
 
 

@@ -31,13 +31,6 @@ def checked_features(columns: Columns, schema: Schema) -> Features:
     return features_of(columns, schema)
 
 
-def encode_strata(frame: pl.DataFrame, schema: Schema) -> Ints:
-    """Each row's stratum, or -1 where its label is missing. See `covering` for unseen groups."""
-    columns = schema.read(frame)
-    labels = checked_labels(columns[schema.label], schema)
-    return strata_of(read_membership(columns, schema.sensitive), labels, schema, columns.origin)
-
-
 def covering(frame: pl.DataFrame, schema: Schema) -> Schema:
     """The schema, with strata added for the table's groups that training never saw."""
     spelt = {

@@ -11,7 +11,7 @@ import polars as pl
 from fairhold.tables.limits import MAX_FILE_COLUMNS
 
 _SEPARATORS = {"\t", ";", "|"}
-"""Beside the comma and the blank, which numbers and prose hold too."""
+"""The separators other than the comma and the blank, which numbers and prose hold too."""
 _QUOTED = re.compile(r'(?<!\w)"(?:[^"]|"")*"')
 """What a quoted cell holds says nothing of the separator."""
 _SAMPLE = 20_000

@@ -1,4 +1,4 @@
-"""Real-looking rows in a false mix: Observation 3 in its pure form."""
+"""Real-looking rows in a false mix: Observation 3 of Touat and Bouchenak (2023)."""
 
 from dataclasses import dataclass
 

@@ -54,7 +54,7 @@ class InventGroup(Attack):
 
 @dataclass(frozen=True)
 class Splinter(InventGroup):
-    """Invent many groups, each with too few rows to send a vector or to be tested."""
+    """Invent many groups, each with too few rows to send a vector."""
 
     groups: ClassVar[int] = 24
     rows: ClassVar[int | None] = 4

@@ -1,4 +1,4 @@
-"""Lies in what is agreed before training: the schema, and the features' moments."""
+"""Lies in the summaries from which the schema is agreed."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Moving τ, the (f + 1)-th largest pull, from which `stratified` sets each client's allowance."""
+"""Moving τ, the (f + 1)-th largest excess of a pull over its noise, which sets the allowances."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ from fairhold.data.cohort import Cohort
 
 @dataclass(frozen=True)
 class SwellTau(Attack):
-    """Hide the gap at graded strengths, so that τ is the largest honest pull."""
+    """Hide the gap at graded strengths, so that the farthest honest client sets every allowance."""
 
     def poison(self, scene: Scene) -> Cohort:
         return fabricate(scene, towards_bias(scene), np.geomspace(0.4, 4, len(scene.attackers)))

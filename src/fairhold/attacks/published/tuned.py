@@ -32,7 +32,7 @@ class TunedAttack(SpreadAttack):
     """Sends the honest mean less a multiple of a direction.
 
     If a stage cannot be tried out on the vectors alone, the multiple is Min-Max's: the largest
-    that stays within the honest vectors' diameter. `stratified` remembers every slip, so against
+    that stays within the honest vectors' diameter. `stratified` excludes for good, so against
     it the multiple is found once, by rehearsing the whole run.
     """
 

@@ -15,7 +15,7 @@ from fairhold.objectives.strata import label_of
 
 @dataclass(frozen=True)
 class Veiled(Attack):
-    """Shift each true gradient, in the ways that cannot contradict what was enrolled."""
+    """Shift each true gradient, in the ways that cannot contradict the earlier reports."""
 
     direction: Callable[[Floats], Floats]
     """From a stratum's honest vectors to the direction to pull against."""

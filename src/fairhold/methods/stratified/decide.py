@@ -35,7 +35,7 @@ class Decision(NamedTuple):
     parameters: Floats
     calibration: Calibration
     covered: Floats | None
-    """As in `worst_pairs`. The constant model needs nobody's word."""
+    """As in `worst_pairs`. `None` for the constant model, whose gap rests on no report."""
 
 
 def decide(

@@ -5,8 +5,8 @@ full up to an allowance: its sampling noise, plus a multiple of the (f + 1)-th l
 noise. At least one of any f + 1 clients is honest, so liars cannot raise their own allowance.
 
 On the loss's gradient and on a gap, a pull is clipped to its allowance, so that an unusual honest
-site can pull until the model fits it. Elsewhere the share kept is squared, so that a harder pull
-moves less.
+site can pull until the model fits it. On the rates' gradients, the changes between rounds and the
+label rates, `pool` squares the share kept, so that a harder pull moves less.
 """
 
 from dataclasses import replace

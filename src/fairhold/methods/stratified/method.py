@@ -50,8 +50,6 @@ class StratifiedState(State):
     """A running mean of the cells' slopes, where they are noisy."""
     column: Floats | None = None
     """The last column of the loss's Hessian."""
-    weights: Floats = field(default_factory=lambda: np.ones(1))
-    """The share of each client's pull on the model that counts."""
     covered: Floats | None = None
     """The share of each client's pull on the gaps that the constraints cover."""
     reversed: list[int] = field(default_factory=list)
@@ -168,7 +166,7 @@ def _record(state: StratifiedState, pooled: Pool) -> None:
         del state.excluded[client]
     state.reversed = np.flatnonzero(pooled.reversed).tolist()
     state.excluded |= dict.fromkeys(state.reversed, REVERSED)
-    state.weights, state.influence = pooled.weights, pooled.within @ pooled.mix
+    state.influence = pooled.within @ pooled.mix
     state.evidence = {
         client: LIMITED.format(weight)
         for client, weight in enumerate(pooled.weights.tolist())

@@ -43,7 +43,6 @@ class Solver:
     and a zigzag between constraints. No step needs a value of the loss, which could be forged."""
 
     pace: float = 1.0
-    count: int = 0
     steps: list[Floats] = field(default_factory=list)
     changes: list[Floats] = field(default_factory=list)
     """The change over each step in the summed Lagrangian's gradient, without the prior."""
