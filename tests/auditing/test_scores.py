@@ -193,3 +193,9 @@ def test_too_few_rows_are_never_certified():
 def test_bad_input_is_named(changes, message):
     with pytest.raises(InputError, match=message):
         audit_scores(SITES, **USUAL | changes)
+
+
+def test_a_threshold_for_scores_is_not_applied_to_the_decisions_beside_them():
+    rows = ROWS.with_columns(score=850 * pl.col("score"), rival=(pl.col("score") >= 0.5).cast(int))
+    audit = audit_scores(rows, **USUAL, threshold=425, compare="rival")
+    assert audit.comparison.changed.count == 0

@@ -140,5 +140,5 @@ def test_an_audit_says_what_its_figures_leave_out_or_merge(fairhold, table, role
     ill = pl.when(pl.int_range(pl.len()) < 9).then(pl.lit("pending")).otherwise("ill")
     patients(groups=("F", "X")).with_columns(ill=ill).write_csv(tmp_path / "new.csv")
     printed = fairhold("audit", tmp_path, tmp_path / "new.csv").stdout
-    assert "no audited rows to report on: 'M'" in printed
+    assert "no audited rows, or too few to report on: 'M'" in printed
     assert "'no', 'pending' all count as negative" in printed

@@ -95,3 +95,13 @@ def test_the_policy_wins(bench, arguments, policy, reason):
         main, ["deploy", "audit", str(bench.consortium.folder), *arguments]
     )
     assert outcome.exit_code and reason in outcome.output
+
+
+def test_a_group_that_sites_keep_back_is_not_said_to_be_covered(bench, tmp_path):
+    rare = pl.when(pl.int_range(pl.len()) < 3).then(pl.lit("X")).otherwise("sex")
+    pl.read_csv(bench.tables["a"]).with_columns(sex=rare).write_csv(bench.tables["a"])
+    bench.restart("a")
+    deployed(bench, "--score=risk", "--out", tmp_path / "card.md")
+    card = (tmp_path / "card.md").read_text()
+    assert "Any group with only a few rows at each site" in card
+    assert "is covered" not in card

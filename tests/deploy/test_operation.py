@@ -27,7 +27,9 @@ def test_each_site_is_left_with_the_model_and_its_own_figures(bench):
         right = run.model.predict(own) == own["income"].to_numpy()
         accuracy = json.loads((folder / "report.json").read_text())["accuracy"]
         others = [f'"{name}"' for name in bench.sites if name != site.table.site]
-        assert (folder / "report.html").exists()
+        top = (folder / "report.html").read_text().partition('<section class="verdict')[0]
+        assert f"rows together, is {run.result.verdict}" in top
+        assert f"held-out rows of {site.table.site} alone" in top
         assert not any(name in (folder / "report.json").read_text() for name in others)
         assert (accuracy["count"], accuracy["rows"]) == (right.sum(), len(own))
 

@@ -57,7 +57,7 @@ def test_noise_is_not_taken_for_rows_in_no_group():
 
 @pytest.mark.parametrize(
     ("held_out", "caution"),
-    [(True, "no training rows to report on: 'X'"), (False, "no held-out rows of 'X'")],
+    [(True, "no training rows, or too few to report on: 'X'"), (False, "no held-out rows of 'X'")],
 )
 def test_a_group_on_one_side_of_the_split_is_named(run, held_out, caution):
     side = sites_from_frame(patients(), run.result.settings).held_out == held_out

@@ -43,6 +43,7 @@ def audit(
     trained: Result | None = None,
     out: Paths = (),
     about: About | str | Path | None = None,
+    preface: str = "",
     **options: Any,
 ) -> Audit:
     """Audit a saved model, given as its folder or as a `TrainedModel`, on the rows of `tables`.
@@ -50,7 +51,8 @@ def audit(
     `options` are the flags of `fairhold audit`, such as `sensitive` and `max_gap`. Labels are read
     if the tables have any, and `label=None` reads none. The target, and the figures that the rows
     are compared with, come from the `trained` result, which by default is the one in the folder.
-    `out` names reports to write: `.html`, `.md` for a model card, or `.json`.
+    `out` names reports to write: `.html`, `.md` for a model card, or `.json`. A `preface` is
+    their first note, and stands above the verdict on the page.
     """
     about = read_about(about)
     given = {"the model": model} | ({} if compare is None else {_name(compare): compare})
@@ -71,7 +73,7 @@ def audit(
         options = {"weight": weight} | options
     question = posing.of_models(options, models, trained)
     about = about or (trained.about if trained else None)
-    return sites.audit(question, list(models.values()), trained, out, about)
+    return sites.audit(question, list(models.values()), trained, out, about, preface)
 
 
 def audit_scores(
@@ -95,11 +97,13 @@ def audit_scores(
     check_outputs(out, sites.paths)
     scorers = [_scorer(sites.column(score), threshold)]
     if compare is not None:
-        shared = threshold if compare_threshold is None else compare_threshold
-        scorers.append(_scorer(sites.column(compare), shared))
+        second = sites.column(compare)
+        if compare_threshold is None and not _are_decisions(second):
+            compare_threshold = threshold
+        scorers.append(_scorer(second, compare_threshold))
     settings, classes = sites.settings, None
     named = settings.label or (score if scorers[0].threshold is None else None)
-    if named and settings.positive:
+    if named and (settings.label or settings.positive):
         found = [
             class_names(cells, read_labels(cells, settings.positive), settings.positive)
             for cells in sites.column(named)[:1]
@@ -164,6 +168,7 @@ class _Sites:
         trained: Result | None,
         out: Paths,
         about: About | None,
+        preface: str = "",
     ) -> Audit:
         def answer(name: str) -> tuple[dict[str, Answer], list[str], list[str]]:
             columns, column = self.tables[name], question.settings.client_column
@@ -191,33 +196,40 @@ class _Sites:
                 for note, names in noted.items()
                 if exact or note not in unpublished
             ]
-            return replace(found, notes=[*notes, *found.notes], data_hashes=hashes, about=about)
+            notes = [preface] * bool(preface) + notes + found.notes
+            return replace(found, notes=notes, data_hashes=hashes, about=about)
 
         if out:
-            write_documents(concluded(exact=False), models[0] if models else None, out)
+            write_documents(concluded(exact=False), models[0] if models else None, out, preface)
         return concluded(exact=True)
 
 
 def of_training_rows(found: Audit, trained: Result | None) -> Audit:
     """Rows that a model was fitted to flatter it, so only its run can speak for new people."""
     note = "The model was trained on these rows, so only its run can speak for new people."
-    found = replace(found, notes=[note, *found.notes])
-    if (
-        trained
-        and trained.verdict == "certified"
-        and trained.new_bound is not None
-        and found.gaps.keys() <= trained.gaps.keys()
-        and all(getattr(found.settings, k) == getattr(trained.settings, k) for k in TARGET_SETTINGS)
-    ):
-        return replace(found, new_bound=max(found.new_bound or 0, trained.new_bound))
 
     def lowered(verdict: Any) -> Any:
         return "unverified" if verdict == "certified" else verdict
 
     rows = [replace(row, verdict=lowered(row.verdict), new_bound=None) for row in found.thresholds]
-    return replace(
-        found, verdict=lowered(found.verdict), new_bound=None, new_ratio_bound=None, thresholds=rows
-    )
+    unproven = replace(found, notes=[note, *found.notes], thresholds=rows)
+    if (
+        trained
+        and trained.verdict == found.verdict == "certified"
+        and trained.new_bound is not None
+        and found.gaps.keys() <= trained.gaps.keys()
+        and all(getattr(found.settings, k) == getattr(trained.settings, k) for k in TARGET_SETTINGS)
+    ):
+        # The run speaks for its own threshold alone.
+        bound = max(found.new_bound or 0, trained.new_bound)
+        rows = [
+            replace(row, verdict="certified", new_bound=bound)
+            if row.threshold == found.threshold
+            else row
+            for row in rows
+        ]
+        return replace(unproven, new_bound=bound, thresholds=rows)
+    return replace(unproven, verdict=lowered(found.verdict), new_bound=None, new_ratio_bound=None)
 
 
 def _for_each(
@@ -254,13 +266,17 @@ def _name(model: Model) -> str:
     return "the second model" if isinstance(model, TrainedModel) else str(model)
 
 
+def _are_decisions(column: list[Cells]) -> bool:
+    scores = (each.numbers() for each in column)
+    return all(((each == 0) | (each == 1) | np.isnan(each)).all() for each in scores)
+
+
 def _scorer(column: list[Cells], threshold: float | None) -> Scorer:
     """How to read a column, from its values at every site."""
     name = column[0].name
     scores = [each.numbers() for each in column]
     low, high = (end.reduce([end.reduce(each) for each in scores]) for end in (np.fmin, np.fmax))
-    binary = all(((each == 0) | (each == 1) | np.isnan(each)).all() for each in scores)
-    if binary and (threshold is None or 0 < threshold <= 1):
+    if _are_decisions(column) and (threshold is None or 0 < threshold <= 1):
         return Scorer(name, threshold=None)
     if np.isnan(low) or (low >= 0 and high <= 1):
         return Scorer(name, threshold=0.5 if threshold is None else threshold)

@@ -15,11 +15,10 @@ if TYPE_CHECKING:
     from fairhold.trained import TrainedModel
 
 
-def render_report(result: Assessment, model: TrainedModel | None = None) -> str:
+def render_report(result: Assessment, model: TrainedModel | None = None, preface: str = "") -> str:
     """The report: one page that needs no network and runs no script."""
-    return render(
-        "audit.html" if isinstance(result, Audit) else "run.html", **_context(result, model)
-    )
+    template = "audit.html" if isinstance(result, Audit) else "run.html"
+    return render(template, preface=preface, **_context(result, model))
 
 
 def render_card(result: Assessment, model: TrainedModel | None = None) -> str:

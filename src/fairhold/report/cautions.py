@@ -90,6 +90,8 @@ def _coverage(result: Assessment) -> Iterator[str]:
     judged = result.training if isinstance(result, Result) else result.evaluation
     rows = wording.own_rows(result)
     said = list(_gaps_in_coverage(result, judged))
+    if isinstance(result, Audit) and result.settings.protect:
+        said.append("Any group with only a few rows at each site, since sites keep those back.")
     if result.absent:
         said.append(f"The rows of {listed(result.absent)}, from which no usable counts came.")
     if isinstance(result, Audit) and (left := result.unlabelled):
@@ -123,7 +125,7 @@ def _gaps_in_coverage(result: Assessment, judged: Evaluation) -> Iterator[str]:
                 f"{listed(map(_with_rate, small), 5)}."
             )
         if unseen := [each.group for each in attribute.groups if not each.positive_rate.rows]:
-            yield f"Groups by {name} with no {rows} to report on: {quoted(unseen)}."
+            yield f"Groups by {name} with no {rows}, or too few to report on: {quoted(unseen)}."
         if outside and result.settings.protect:
             yield (
                 f"Sites keep their smallest cells back, so {quoted(outside)} may have many more "

@@ -91,6 +91,8 @@ def largest_gap(result: Assessment) -> Figure:
 def _gap(result: Assessment, name: str, metric: Metric) -> Figure:
     settings, attribute = result.settings, result.evaluation.attributes[name]
     title = f"Gap by {name}" + f" in {METRIC_NAMES[metric]}" * (len(settings.metrics) > 1)
+    if attribute.covered.gaps[metric] is None:
+        return Figure(title, figure(None), "too few rows to compare the groups")
     aside = f"95% interval {span(attribute.covered.intervals[metric])}{_without(attribute)}"
     return Figure(title, figure(attribute.covered.gaps[metric], settings.max_gap), aside)
 
@@ -291,6 +293,8 @@ def drift(shifts: Sequence[Shift]) -> Table:
 
 
 def _tally(rate: Rate, result: Assessment) -> str:
+    if not rate.rows:
+        return "none, or too few"
     return f"{rate.rows:,}" if result.settings.weight else f"{rate.count:,} of {rate.rows:,}"
 
 

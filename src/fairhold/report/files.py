@@ -50,14 +50,17 @@ def as_json(audit: Audit) -> bytes:
     return msgspec.json.format(msgspec.json.encode(fields | evaluation)) + b"\n"
 
 
-def write_documents(result: Assessment, model: TrainedModel | None, out: Paths) -> None:
+def write_documents(
+    result: Assessment, model: TrainedModel | None, out: Paths, preface: str = ""
+) -> None:
     """Write a report, a model card or an audit's figures to each file, by its ending."""
     for path in _paths(out):
         if path.suffix.lower() == ".json" and isinstance(result, Audit):
             write_atomically(path, as_json(result))
+        elif path.suffix.lower() == ".md":
+            write_atomically(path, render_card(result, model).encode())
         else:
-            render = render_card if path.suffix.lower() == ".md" else render_report
-            write_atomically(path, render(result, model).encode())
+            write_atomically(path, render_report(result, model, preface).encode())
 
 
 def _paths(out: Paths) -> list[Path]:

@@ -300,7 +300,8 @@ def certified_thresholds(result: Assessment) -> str:
     names = (each[0] if len(each) == 1 else f"{each[0]} to {each[-1]}" for each in ranges)
     if not ranges:
         return "No threshold is certified."
-    return f"These thresholds are certified: {listed(names)}."
+    trivial = " They give almost everyone the same answer." * (best_threshold(result) is None)
+    return f"These thresholds are certified: {listed(names)}.{trivial}"
 
 
 def _cost_of_thresholds(audit: Audit) -> list[str]:

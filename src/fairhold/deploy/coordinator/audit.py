@@ -54,6 +54,6 @@ def audit(
         name: reply if isinstance(reply, str) else reply.answer or "it sent no figures"
         for name, reply in replies.items()
     }
-    found = conclude(question, answers, models, trained=trained)
+    found = conclude(replace(question, settings=settings), answers, models, trained=trained)
     fitted = any(not isinstance(reply, str) and reply.trained_on for reply in replies.values())
     return of_training_rows(found, trained) if fitted and trained else found

@@ -162,7 +162,7 @@ class Site:
 
     def _receive(self, delivery: Delivery, part: Disclosure) -> None:
         folder, sites = self.bundle.runs / part.run, part.guard.split(part.sites)
-        kept = keep(delivery.model, part.settings, sites, folder)
+        kept = keep(delivery, part.settings, sites, folder)
         standing = ", and this site was left out of the model" if delivery.excluded else ""
         self.report(f"Run {part.run[:8]} has ended {delivery.verdict}{standing}. {kept}")
 

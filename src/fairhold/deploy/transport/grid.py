@@ -90,7 +90,10 @@ class Grid:
 @contextmanager
 def open_grid(consortium: Consortium) -> Iterator[Grid]:
     """Start a run, in place of any that a killed process left behind, and stop it afterwards."""
-    stopped = "The coordinator is not running. Start it with `fairhold deploy serve`"
+    stopped = (
+        "The coordinator is not running, or is still starting. Start it with "
+        "`fairhold deploy serve`, and wait until it listens"
+    )
     try:
         with alone(consortium.folder / "train.lock", "A run is training"):
             if not consortium.link_port.exists():
