@@ -280,3 +280,4 @@ class Audit(Assessment, frozen=True, kw_only=True):
     comparison: Comparison | None = None
     drift: list[Shift] = []
     model_sha256: str | None = None
+    on_training_rows: bool = False

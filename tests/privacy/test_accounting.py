@@ -44,7 +44,7 @@ def test_a_plans_noise_adds_up_to_its_budget(schema, rounds, holdout):
     held_out = sum(plan.deviation("evaluation", name) ** -2 for name in HELD_OUT_SHARES)
     whole = budget(3, 1e-5).cost
     assert plan.summary.cost + training == pytest.approx(whole)
-    assert plan.summary.cost + held_out <= whole * (1 + 1e-12)
+    assert not holdout or plan.summary.cost + held_out == pytest.approx(whole)
     assert (plan.summary == Spending()) == bool(schema)
 
 

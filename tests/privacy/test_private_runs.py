@@ -22,6 +22,7 @@ from fairhold.simulation import simulate
 def adult(seed, **changes):
     """A result, with the exact accuracy and gap on the honest clients' training rows."""
     sites = load_sites(Settings(data=("adult",), seed=seed, model="logistic"))
+    # Believing the counts leaves the price of distrust out, so the limits are on privacy's alone.
     settings = replace(sites.settings, privacy_epsilon=3.0, certify=False, **changes)
     curator = curator_of(settings, seeded(seed))
     run = simulate(settings, sites=sites, guard=curator)

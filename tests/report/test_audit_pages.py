@@ -56,6 +56,7 @@ def test_training_rows_certify_no_threshold_but_that_of_the_run(fitted):
 
     assert len(certified(fitted[0])) > 1
     assert certified(of_training_rows(*fitted)) == [0.5]
+    assert of_training_rows(*fitted).on_training_rows != fitted[0].on_training_rows
 
 
 def test_training_rows_are_not_said_to_be_too_few(fitted):

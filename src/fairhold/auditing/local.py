@@ -212,7 +212,7 @@ def of_training_rows(found: Audit, trained: Result | None) -> Audit:
         return "unverified" if verdict == "certified" else verdict
 
     rows = [replace(row, verdict=lowered(row.verdict), new_bound=None) for row in found.thresholds]
-    unproven = replace(found, notes=[note, *found.notes], thresholds=rows)
+    unproven = replace(found, notes=[note, *found.notes], thresholds=rows, on_training_rows=True)
     if (
         trained
         and trained.verdict == found.verdict == "certified"

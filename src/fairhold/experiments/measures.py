@@ -117,8 +117,8 @@ def _least_ratio(evaluation: Evaluation) -> float | None:
 
 
 def _positive_rate(evaluation: Evaluation) -> float | None:
-    if not evaluation.attributes:
-        return evaluation.positive_rate.value if evaluation.positive_rate else None
+    if evaluation.positive_rate:  # A result of format 1 has only the groups' rates.
+        return evaluation.positive_rate.value
     rates = [group.positive_rate for group in next(iter(evaluation.attributes.values())).groups]
     rows = sum(rate.rows for rate in rates)
     return sum(rate.count for rate in rates) / rows if rows else None

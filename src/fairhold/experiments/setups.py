@@ -75,6 +75,6 @@ def load_with_outlier(settings: Settings, outlier: Outlier, place: int | None = 
         sites,
         names=names,
         client=client,
-        held_out=hold_out(client, names, settings.holdout, settings.seed),
+        held_out=hold_out(client, names, settings.holdout, settings.seed, sites.sources[0].draws),
         settings=replace(sites.settings, clients=settings.clients),
     )

@@ -47,7 +47,8 @@ def _conditions(result: Assessment) -> Iterator[str]:
     if settings.population:
         yield "The given population shares are true, which fairhold cannot check."
     if result.new_bound is not None and not settings.reference:
-        unseen = "" if isinstance(result, Result) else ", and the model was not tuned to these"
+        fresh = isinstance(result, Audit) and not result.on_training_rows
+        unseen = ", and the model was not tuned to these" * fresh
         yield f"New people are like those in these rows{unseen}."
     if result.rests_on:
         yield (
@@ -96,6 +97,8 @@ def _coverage(result: Assessment) -> Iterator[str]:
         said.append(f"The rows of {listed(result.absent)}, from which no usable counts came.")
     if isinstance(result, Audit) and (left := result.unlabelled):
         text = f"{counted(left.rows) if left.rows else 'A few rows'} with no label"
+        if left.rows and result.settings.protect:  # sites keep their smallest cells back
+            text = f"At least {text}"
         if left.parity_gap is None:
             said.append(f"{text}.")
         else:

@@ -1,4 +1,8 @@
-"""What `stratified` promises, on Adult."""
+"""What `stratified` promises, on Adult.
+
+The target must hold without any f clients, and that has a price. So the limits are those of a
+guarantee: 0.01 of regret with no attack, half of the constant model's under one, and 40 rounds.
+"""
 
 from functools import cache
 
@@ -107,6 +111,7 @@ def test_a_site_that_is_merely_different_is_kept(name, sensitive):
     result = run(on := split(name, sensitive=sensitive))
     outlier = result.clients[-1]
     assert not outlier.excluded
+    # It cannot be told from a liar, so its size and its pull are limited like any other.
     assert outlier.influence >= 0.4 * outlier.rows / sum(each.rows for each in result.clients)
     assert regret(result, on) <= 0.01
     assert honest_gap(result) <= 0.05
