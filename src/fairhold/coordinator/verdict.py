@@ -24,7 +24,7 @@ def judge(
         return own, own, True
     optimism = findings.optimism
     if optimism is not None:
-        clients = replace(claims, optimism=optimism[0])
+        clients = replace(claims, optimism=optimism)
     elif setup.settings.holdout:
         clients = _held_out(claims, evaluation)
     else:
@@ -32,10 +32,10 @@ def judge(
     clients = replace(clients, shares=anchors.population)
     new = establish(setup.constraints, clients, new=True)
     certified = new.met and (own.met or anchors.population is not None)
-    if certified or optimism is None or (rows := anchors.reference) is None:
+    if certified or (rows := anchors.reference) is None:
         return own, new, certified
     yeses = rows.weighted(decide(setup.model.logits(parameters, rows.features)))
-    reference = replace(server.reference_claims(rows.cell_sums(yeses)), optimism=optimism[1])
+    reference = server.reference_claims(rows.cell_sums(yeses))
     evidence = [reference if anchors.measure(each) else clients for each in setup.constraints]
     anchored = establish(setup.constraints, evidence, new=True, compared=claims)
     return own, anchored if anchored.met or anchored.gap < new.gap else new, anchored.met

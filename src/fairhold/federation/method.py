@@ -49,8 +49,7 @@ class Findings:
     limited: tuple[int, ...] = ()
     """The clients whose counts were too extreme to cover in full, the most extreme first."""
     optimism: Floats | None = None
-    """`Claims.optimism` at the clients, then on any reference rows. Without it, only held-out rows
-    can speak for new people."""
+    """As in `Claims`. Without it, only held-out rows can speak for new people."""
     constant: bool = False
     """Whether the model gives everyone the same answer, which no report can dispute."""
     calibration: Calibration = UNCHANGED

@@ -104,12 +104,14 @@ class Rates:
         self.pairs = np.outer(self.compared, self.compared) & ~np.eye(len(members), dtype=bool)
         self.pooled = ratio((self.fewest + self.most).sum(axis=0) / 2, self.rows.sum(axis=0))
 
-    def worst(self, constraint: Constraint, margins: Floats | float = 0.0) -> list[Case]:
+    def worst(
+        self, constraint: Constraint, margins: Floats | float = 0.0, among: Bools | bool = True
+    ) -> list[Case]:
         """The worst pairs of groups, the very worst first. `margins` is added to each pair's."""
         high, low = (each.max(axis=0) for each in (self._extremes[0], -self._extremes[1]))
         margins = np.broadcast_to(margins, (len(high), len(high)))
         ceilings = np.add.outer(constraint.high * high, constraint.low * low) + margins
-        waiting = np.flatnonzero(self.pairs)
+        waiting = np.flatnonzero(self.pairs & among)
         cases: list[Case] = []
         for batch in _highest_first(ceilings.ravel(), waiting):
             if cases and ceilings.flat[batch[0]] <= cases[0].value:
@@ -164,6 +166,11 @@ class Rates:
         moved = self.mix @ ratio(moved, self.rows.sum(axis=0))
         fit = np.subtract.outer(constraint.high * moved, constraint.low * moved)
         return np.asarray(z * error + np.maximum(fit, 0))
+
+    @cached_property
+    def sure(self) -> Bools:
+        """The groups that have enough rows on every set."""
+        return self.claims.sets.least(self.people) >= self.claims.min_group
 
     @cached_property
     def _fewest_rows(self) -> Floats:

@@ -86,6 +86,16 @@ def test_getting_itself_excluded_does_not_let_a_client_switch_the_guarantee_off(
     assert honest_gap(result) <= 0.05
 
 
+def test_invented_groups_do_not_crowd_out_the_real_ones():
+    result = run(attack="splinter", min_group=5)
+    women, men = (
+        group.positive_rate.value
+        for group in result.training.attributes["sex"].groups
+        if group.group in ("Female", "Male")
+    )
+    assert abs(women - men) <= 0.05
+
+
 def test_believing_the_counts_is_what_lets_a_forger_hide_the_gap():
     assert honest_gap(run(attack="forge-blend", certify=False)) > 0.1
     assert honest_gap(run(attack="forge-blend")) <= 0.05

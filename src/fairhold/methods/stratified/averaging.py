@@ -24,7 +24,7 @@ def averaged(problem: Problem, earlier: Floats | None, solver: Solver, server: S
     excess = problem.excess / np.sqrt(solver.pace)
     if solver.last:  # a push along a slope's own noise only seems to close a gap
         variances = ratio(deviation(server, "rate_gradients") * STEEPEST, rows) ** 2
-        seeming = np.tensordot(problem.cells[:, :-1], solver.last[1][:-1] * variances, 2)
+        seeming = np.tensordot(problem.cells, solver.last[1] * variances, 2)
         excess += fresh / (2 - fresh) * problem.rows * trace * seeming
     noise = deviation(server) ** 2 * np.count_nonzero(rows) * trace / problem.rows
     return problem._replace(slopes=slopes, excess=excess, noise=float(noise))

@@ -60,7 +60,7 @@ def decide(
         # Training left a margin for noisy counts. A move on a blurred histogram needs its own.
         blur = place != DECISION and deviation(server) > 0
         claims = replace(server.claims(REPORT, counts[..., place], disproved), noise=float(blur))
-        pairs, covered = worst_pairs(claims, own[..., place], optimism, server)
+        pairs, covered = worst_pairs(claims, own[..., place], pooled, optimism, server)
         return float(pairs.prices @ pairs.excess.clip(0)), covered
 
     chosen = _choose(survival, pooled, sets, lambda place: examine(place)[0], server)
@@ -69,7 +69,7 @@ def decide(
     parameters[-1] -= threshold + chosen
     if isinstance(model := server.setup.model, LinearModel):
         parameters = model.centred(
-            parameters, np.tensordot(pooled.overall[:-1], np.nan_to_num(report.means), 2)
+            parameters, np.tensordot(pooled.overall, np.nan_to_num(report.means), 2)
         )
     calibration = calibrate(survival, pooled.mix, server.setup.strata.labels, GRID - chosen)
     covered = examine(int(GRID.searchsorted(chosen)))[1]

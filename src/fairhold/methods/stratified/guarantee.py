@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairhold.arrays import Floats, ratio
+from fairhold.arrays import Bools, Floats, ratio
 from fairhold.federation.server import Server
 from fairhold.methods.stratified.limit import limit_rates
 from fairhold.methods.stratified.pool import Pool
@@ -35,11 +35,16 @@ class Pairs(NamedTuple):
     prices: Floats
     """The most loss that a unit of excess is worth."""
     cells: Floats
-    """Weights on the cells' rates that give each value. The reference rows are a last client."""
+    """Weights on the cells' rates that move each value."""
 
 
 def worst_pairs(
-    claims: Claims, reference_yeses: Floats, optimism: Floats | None, server: Server, most: int = 1
+    claims: Claims,
+    reference_yeses: Floats,
+    pooled: Pool,
+    optimism: Floats | None,
+    server: Server,
+    most: int = 1,
 ) -> tuple[Pairs, Floats]:
     """The pairs nearest to their limits, on about `most` sets for each constraint; and the share of
     each client's pull on the gaps that they cover."""
@@ -48,68 +53,64 @@ def worst_pairs(
         shares = claims.rows.sum(axis=0)
     reference = None if anchors.reference is None else server.reference_claims(reference_yeses)
     if optimism is not None:
-        claims = replace(claims, optimism=optimism[0])
-        reference = reference and replace(reference, optimism=optimism[1])
+        claims = replace(claims, optimism=optimism)
     elif holdout := setup.settings.holdout:  # only the held-out rows will speak for new people
         claims = replace(claims, squares=claims.squares / holdout)
-    claims, everyone = replace(claims, shares=shares), np.ones(len(claims.rows))
+    claims = replace(claims, shares=shares)
     reported = [(each, Rates(claims, each.members)) for each in setup.constraints if each.limit < 1]
     margin = margins([rates for _, rates in reported], new=True)
-    none = Pairs._make([*np.empty((3, 0)), np.empty((0, len(everyone) + 1, len(setup.strata)))])
+    none = Pairs._make([*np.empty((3, 0)), np.empty((0, *claims.rows.shape))])
 
-    def on(constraint: Constraint, rates: Rates, kept: Floats | None) -> list[Pairs]:
+    def on(constraint: Constraint, rates: Rates, kept: Floats | None, tier: Bools) -> list[Pairs]:
         room, wanted = _room(constraint, rates), margin(rates, constraint)
-        if kept is None and wanted.max(where=rates.pairs, initial=0) >= room:
-            return []  # too few reference rows
         # A margin as wide as the target cannot be met, so it is given up gradually. Noisy counts
         # keep half, or they would miss half of the time. Reference rows are there to certify.
         floor = room if kept is None else room / 2 * (claims.noise > 0)
-        cases = rates.worst(constraint, np.minimum(wanted, np.maximum(2 * (room - wanted), floor)))
+        held = np.minimum(wanted, np.maximum(2 * (room - wanted), floor))
+        cases = rates.worst(constraint, held, among=tier)
         found = []
         for case, (price, doubt) in zip(
             cases, _prices(constraint, cases, claims, room), strict=True
         ):
             sets, values = rates.rivals(constraint, case, max(most // len(cases), 1))
-            cells = _cells(constraint, rates, case, sets, kept, len(everyone))
+            cells = _cells(constraint, rates, case, sets, kept, pooled)
             prices = np.full(len(sets), price)
             prices[0] += doubt
             found.append(Pairs(values - constraint.limit, np.full(len(sets), room), prices, cells))
         return found
 
-    pairs, covered = [none], everyone
+    pairs, covered = [none], np.ones(len(claims.rows))
     for constraint, rates in (each for each in reported if each[1].pairs.any()):
-        if (
-            reference
-            and anchors.measure(constraint)
-            and (own := on(constraint, Rates(reference, rates.members, rates.compared), None))
-        ):
-            # The reference rows and the raw counts each give a bound, so the narrower one serves.
-            both = own, on(constraint, rates, everyone) or own
-            pairs += min(both, key=lambda found: float(np.mean([p.excess[0] for p in found])))
-            continue
-        rates, kept = limit_rates(rates, _room(constraint, rates))
+        limited, kept = limit_rates(rates, _room(constraint, rates))
         if not setup.settings.certify:
-            rates = Rates(replace(rates.claims, sets=Sets(0, claims.sets.trusted)), rates.members)
-        pairs, covered = pairs + on(constraint, rates, kept), np.minimum(covered, kept)
+            limited = Rates(
+                replace(limited.claims, sets=Sets(0, claims.sets.trusted)), rates.members
+            )
+        # Groups that liars could have invented must not crowd out those that surely exist.
+        # One that a reference lacks gets no benefit of the doubt.
+        met = rates.sure | (reference is None or rates.members @ reference.people[0] > 0)
+        sure = np.outer(rates.sure, rates.sure)
+        for tier in filter(np.any, rates.pairs & [sure, np.outer(met, met) & ~sure]):
+            if reference and anchors.measure(constraint):
+                own = Rates(reference, rates.members, rates.compared)
+                if margin(own, constraint)[tier].max() < _room(constraint, own):  # enough rows
+                    pairs += on(constraint, own, None, tier)
+                    continue
+            pairs += on(constraint, limited, kept, tier)
+            covered = np.minimum(covered, kept)
     return Pairs(*map(np.concatenate, zip(*pairs, strict=True))), covered
 
 
 def optimism(pooled: Pool, pushes: Floats, leverage: float, server: Server) -> Floats:
-    """How much higher each stratum's rate would be if each row were left out of the fit in turn,
-    at the clients and on the reference rows.
+    """How much higher each stratum's rate would be if each row were left out of the fit in turn.
 
     Leaving out a row moves its logit by its leverage times its term in the Lagrangian's gradient.
     At the threshold that term is ½ - y, plus its weight in the constraints times the smoothed
     decision's mean slope there. The rate moves by that shift times the density of scores there.
     """
-    reference, labels = server.anchors.reference, server.setup.strata.labels
-    rows = np.stack([pooled.mix, pooled.mix if reference is None else reference.counts[0]])
-    weights = ratio(np.stack([pushes[:-1].sum(axis=0), pushes[-1]]), rows / pooled.mix.sum())
-    at_clients = (pooled.within * pooled.slopes[:-1, :, -1]).sum(axis=0)
-    density = np.stack([at_clients, pooled.slopes[-1, :, -1]])
-    return np.asarray(
-        leverage * density * (weights / (6 * TEMPERATURE) + np.outer([1, 0], 0.5 - labels))
-    )
+    weights = ratio(pushes.sum(axis=0), pooled.mix / pooled.mix.sum())
+    density = (pooled.within * pooled.slopes[..., -1]).sum(axis=0)
+    return leverage * density * (weights / (6 * TEMPERATURE) + 0.5 - server.setup.strata.labels)
 
 
 def _room(constraint: Constraint, rates: Rates) -> float:
@@ -137,17 +138,18 @@ def _cells(
     case: Case,
     sets: Floats,
     kept: Floats | None,
-    clients: int,
+    pooled: Pool,
 ) -> Floats:
+    if kept is None:
+        # The reference says how far to go, and the clients which way. So it is not overfitted.
+        high, low = (pooled.overall * rates.members[group] for group in case[:2])
+        return ratio(constraint.high * high, high.sum())[None] - ratio(
+            constraint.low * low, low.sum()
+        )
     on_terms = constraint.high * rates.mix[case.higher] - constraint.low * rates.mix[case.lower]
     on_rows = ratio(on_terms, sets @ rates.rows) @ rates.terms
     own = sets[..., None] * rates.claims.rows * on_rows[:, None]
-    cells = np.zeros((len(sets), clients + 1, own.shape[-1]))
-    if kept is None:
-        cells[:, -1:] = own
-        return cells
     # The part of a limited client's rate that is the median moves as the others' rates do.
     rows = kept[:, None] * rates.claims.rows
     lost = ratio((1 - kept) @ own @ rates.terms.T, rates.terms @ rows.sum(axis=0)) @ rates.terms
-    cells[:, :-1] = kept[:, None] * own + rows * lost[:, None]
-    return cells
+    return kept[:, None] * own + rows * lost[:, None]

@@ -111,17 +111,19 @@ def limit_rates(rates: Rates, floor: float) -> tuple[Rates, Floats]:
     heard = (rates.fewest == rates.most).all(axis=1)
     own, held = ratio(rates.most, rows), (rows > 0) & heard[:, None]
     centre, rest = median(own, held), sets.least(rows)
-    # Where liars may be most of a group's holders, the median is no safer than anyone's word.
-    checked = held.sum(axis=0) > 2 * sets.tolerate
+    # Where liars may be most of a group's holders, or hold all but a few of its rows, the median is
+    # no safer than anyone's word.
+    checked = (held.sum(axis=0) > 2 * sets.tolerate) & (rates.sure @ rates.mix > 0)
     share = ratio(rows, rows + rest) * checked
-    mix = rates.mix[rates.compared]
+    mix = rates.mix[rates.compared & (rates.mix @ checked > 0)]
     pulls = share * (own - centre) @ mix.T
     people = claims.people @ rates.terms.T
     variance = centre * (1 - centre) * (ratio(1, people) + ratio(1, sets.least(people)))
     variance += 2 * ratio(claims.noise, rows) ** 2
     noise = np.sqrt(np.sort(share**2 * variance @ mix.T**2, axis=1)[:, -2:].sum(axis=1))
     allowed = DEVIATIONS * noise + floor / max(sets.tolerate, 1)
-    weights = heard * kept(np.ptp(pulls, axis=1), DEVIATIONS * noise, sets, WIDE_MULTIPLE, allowed)
+    spread = np.ptp(pulls, axis=1) if len(mix) else np.zeros(len(rows))
+    weights = heard * kept(spread, DEVIATIONS * noise, sets, WIDE_MULTIPLE, allowed)
     own_share = np.where(checked @ rates.terms > 0, weights[:, None], heard[:, None])
     drawn = own_share * claims.most + (1 - own_share) * (centre @ rates.terms) * claims.rows
     return Rates(replace(claims, fewest=drawn, most=drawn), rates.members), weights

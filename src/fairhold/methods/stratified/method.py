@@ -191,12 +191,12 @@ def _pose(
     if isinstance(setup.model, LinearModel):  # for a calibrated model, E|σ(z) - y| = 2σ'(z)
         state.column = pooled.mix * (0.5 - setup.strata.labels) @ pooled.gradients
         state.column[-1] = max(state.column[-1], 1)
-    pairs, state.covered = worst_pairs(claims, yeses, state.optimism, server, BATCH)
+    pairs, state.covered = worst_pairs(claims, yeses, pooled, state.optimism, server, BATCH)
     # At first everyone has the same answer, and the gaps say nothing.
     excess, room, prices, cells = (each[: 0 if first else None] for each in pairs)
     aimed = excess + TOLERANCE * room
     if (share := setup.settings.select) and not first:
-        rate = np.sum(pooled.overall[:-1] * ratio(claims.most, claims.rows))
+        rate = np.sum(pooled.overall * ratio(claims.most, claims.rows))
         state.selection.observe(float(rate) - share)
         cells, aimed = state.selection.restate(cells, aimed, pooled)
     gradient, curvature = pooled.mix @ pooled.gradients / rows, _curvature(state, server)

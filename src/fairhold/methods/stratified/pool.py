@@ -32,7 +32,7 @@ class Pool:
     gradients: Floats
     """Each stratum's mean gradient of the loss."""
     slopes: Floats
-    """Each cell's gradient of its smoothed rate, as believed. The reference is a last client."""
+    """Each cell's gradient of its smoothed rate, as believed."""
     changes: tuple[Floats, Floats]
     """How both changed since the last round, under this round's weights."""
     reference_yeses: Floats
@@ -40,7 +40,7 @@ class Pool:
     @property
     def overall(self) -> Floats:
         """The weights on the cells that give a mean over everyone."""
-        return np.pad(self.within * self.mix / self.mix.sum(), ((0, 1), (0, 0)))
+        return np.asarray(self.within * self.mix / self.mix.sum())
 
 
 def pool(
@@ -79,13 +79,12 @@ def pool(
     within = ratio(weighed, weighed.sum(axis=1, keepdims=True))
     means = (within.swapaxes(1, 2)[:, :, None] @ vectors.swapaxes(1, 2))[:, :, 0]
     own = (upright * kept[1::2])[..., None] * sent
-    now, before = (anchors.at_reference(REPORT, each, server) for each in (report, last))
-    reference = [now["rate_gradients"], now["rate_gradients"] - before["rate_gradients"]]
-    slopes, bends = cells = np.concatenate([vectors[1::2], reference], axis=1)
-    cells[:, :-1] -= means[1::2, None]  # in place, since this is the largest array of a run
-    cells[:, :-1] *= own[..., None]
-    cells[:, :-1] += means[1::2, None]
+    slopes, bends = cells = vectors[1::2]
+    cells -= means[1::2, None]  # in place, since this is the largest array of a run
+    cells *= own[..., None]
+    cells += means[1::2, None]
     cells *= STEEPEST
+    now = anchors.at_reference(REPORT, report, server)
     typical = limit.median(scores, weighed[0] > 0)
     mix = anchors.shares(counted.sum(axis=0), typical, now["gradients"][0, :, -1], sets, server)
     mix = mix * within[0].any(axis=0)
