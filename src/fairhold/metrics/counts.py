@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from fairhold.arrays import Bools, Floats
+from fairhold.objectives.strata import by_label
 
 DISTORTION = 0.05
 """A figure is withheld if more than this share of its people may be under the wrong label."""
@@ -60,7 +61,8 @@ class Counts:
 
     def labels_hold(self, among: Floats) -> bool:
         """Whether hiding small counts can have moved a share of these rows only a little."""
-        return bool((among > 0) @ self.relabelled <= DISTORTION * (among @ self.rows))
+        moved = by_label(self.relabelled * (among > 0)).sum(axis=0).max()  # each is in both labels
+        return bool(moved <= DISTORTION * (among @ self.rows))
 
     def map(self, change: Callable[[Floats], Floats]) -> "Counts":
         """The same change to every array."""
