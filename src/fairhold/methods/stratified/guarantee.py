@@ -110,7 +110,8 @@ def optimism(pooled: Pool, pushes: Floats, leverage: float, server: Server) -> F
     """
     weights = ratio(pushes.sum(axis=0), pooled.mix / pooled.mix.sum())
     density = (pooled.within * pooled.slopes[..., -1]).sum(axis=0)
-    return leverage * density * (weights / (6 * TEMPERATURE) + 0.5 - server.setup.strata.labels)
+    terms = weights / (6 * TEMPERATURE) + 0.5 - server.setup.strata.labels
+    return np.asarray(leverage * density * terms)
 
 
 def _room(constraint: Constraint, rates: Rates) -> float:
