@@ -1,6 +1,6 @@
 """An audit of tables on this machine: each answers as a site would."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
+from fairhold.arrays import Floats
 from fairhold.auditing import posing
 from fairhold.auditing.question import Answer, Question, Scorer
 from fairhold.auditing.server import Conclusion
@@ -98,7 +99,7 @@ def audit_scores(
     scorers = [_scorer(sites.column(score), threshold)]
     if compare is not None:
         second = sites.column(compare)
-        if compare_threshold is None and not _are_decisions(second):
+        if compare_threshold is None and not _are_decisions(each.numbers() for each in second):
             compare_threshold = threshold
         scorers.append(_scorer(second, compare_threshold))
     settings, classes = sites.settings, None
@@ -266,8 +267,7 @@ def _name(model: Model) -> str:
     return "the second model" if isinstance(model, TrainedModel) else str(model)
 
 
-def _are_decisions(column: list[Cells]) -> bool:
-    scores = (each.numbers() for each in column)
+def _are_decisions(scores: Iterable[Floats]) -> bool:
     return all(((each == 0) | (each == 1) | np.isnan(each)).all() for each in scores)
 
 
@@ -276,7 +276,7 @@ def _scorer(column: list[Cells], threshold: float | None) -> Scorer:
     name = column[0].name
     scores = [each.numbers() for each in column]
     low, high = (end.reduce([end.reduce(each) for each in scores]) for end in (np.fmin, np.fmax))
-    if _are_decisions(column) and (threshold is None or 0 < threshold <= 1):
+    if _are_decisions(scores) and (threshold is None or 0 < threshold <= 1):
         return Scorer(name, threshold=None)
     if np.isnan(low) or (low >= 0 and high <= 1):
         return Scorer(name, threshold=0.5 if threshold is None else threshold)

@@ -61,10 +61,15 @@ class Tally:
         """The clients whose counts the estimate believes."""
         return self.answered & ~np.isin(np.arange(len(self.positives)), self.excluded)
 
+    def kept_without(self, doubted: Sequence[int]) -> Bools:
+        """The kept clients, less these."""
+        return self.kept & ~np.isin(np.arange(len(self.kept)), doubted)
+
     def pooled(self, clients: Bools) -> tuple[Floats, Floats]:
         """Each stratum's rows and predicted positives over some clients."""
         return self.server.roll.mass[clients].sum(axis=0), self.positives[clients].sum(axis=0)
 
+    @cached_property
     def margin(self) -> float:
         """What the estimate adds, so that even the least sure gap is seldom too low."""
         if not self.claims.noise or not self.server.setup.constraints:
@@ -80,7 +85,7 @@ class Tally:
     def believed(self, doubted: Sequence[int]) -> bool:
         """Whether the target is met if the other kept clients' reports are true. It is not missed
         where the groups are too small to compare."""
-        server, kept = self.server, self.kept & ~np.isin(np.arange(len(self.kept)), doubted)
+        server, kept = self.server, self.kept_without(doubted)
         rows, positives = (each[None] for each in self.pooled(kept))
         people = (kept @ self.claims.people)[None]
         claims = replace(
@@ -92,19 +97,19 @@ class Tally:
         return all(
             case.value <= each.limit
             for each in server.setup.constraints
-            for case in Rates(claims, each.members).worst(each, self.margin())
+            for case in Rates(claims, each.members).worst(each, self.margin)
         )
 
     def estimate(self, doubted: Sequence[int] = ()) -> float:
         """The largest gap between groups that are not small, if the kept clients' reports are
         true, at any known population shares."""
-        claims, kept = self.claims, self.kept & ~np.isin(np.arange(len(self.kept)), doubted)
+        claims, kept = self.claims, self.kept_without(doubted)
         rows, positives = self.pooled(kept)
         if (shares := self.server.anchors.population) is not None:
             rows, positives = shares * (rows > 0), shares * ratio(positives, rows)
         people, comparisons = kept @ claims.people, self.server.setup.comparisons
         large = [members[members @ people >= claims.min_group] for members in comparisons]
-        return min(gaps.largest_gap(rows, positives, large) + self.margin(), 1.0)
+        return min(gaps.largest_gap(rows, positives, large) + self.margin, 1.0)
 
 
 def observe(server: Server, task: Task, state: State) -> Progress:
@@ -229,7 +234,7 @@ def _with_standing(
 
 
 def _notes(server: Server, tally: Tally) -> list[str]:
-    notes = server.setup.noise.notes(tally.margin())
+    notes = server.setup.noise.notes(tally.margin)
     absent = [server.names[client] for client in server.roll.absent]
     silent = [
         name

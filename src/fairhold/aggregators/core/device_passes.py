@@ -80,12 +80,7 @@ def central_means(
     means: Tensor,
     shares: Floats,
 ) -> bool:
-    """Fill `means` with the mean of each coordinate's `keep` central values.
-
-    They are the middle ones, or `by_distance` those nearest the median. Unless `shares` is empty,
-    each coordinate adds 1 to it, divided among the rows that lie within the kept range.
-    Returns whether every value was at most `limit` in size.
-    """
+    """As `sorting.central_means`, on any device."""
     n = len(rows)
     credit = values.new_zeros(n, dtype=torch.float64)
     largest = values.new_zeros(())
