@@ -271,7 +271,7 @@ class Audit(Assessment, frozen=True, kw_only=True):
 
     subject: str
     """The label that the model predicts, or the column of scores."""
-    classes: tuple[str, str]
+    classes: tuple[str, ...]
     threshold: float | None
     """The answer is yes from this score up. A column of decisions has none."""
     bin_width: float | None

@@ -158,7 +158,4 @@ def _sample(cohort: Cohort, honest: Ints, rows: int, seed: int) -> Cohort:
     """A copy of some honest rows, so that methods with server data train on the same split."""
     candidates = np.flatnonzero(np.isin(cohort.client, honest))
     chosen = generator(seed, "server data").permutation(candidates)[:rows]
-    features, strata = cohort.features.take(chosen), cohort.stratum[chosen]
-    return Cohort.gather(
-        features, np.zeros_like(chosen), strata, ("server",), cohort.counts.shape[1]
-    )
+    return cohort.with_rows(chosen, np.zeros_like(chosen), cohort.stratum[chosen], ("server",))

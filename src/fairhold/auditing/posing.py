@@ -22,6 +22,7 @@ def of_models(
     """
     first = next(iter(models.values()))
     schema, *others = (model.schema for model in models.values())
+    schema.strata.require_binary("An audit")
     for other in others:
         if (column_key(other.label), *map(fold, other.classes)) != (
             column_key(schema.label),
@@ -50,7 +51,7 @@ def of_columns(
 
 
 def of_scorers(
-    options: Mapping[str, Any], *scorers: Scorer, classes: tuple[str, str] | None = None
+    options: Mapping[str, Any], *scorers: Scorer, classes: tuple[str, ...] | None = None
 ) -> Question:
     """The same, where each column has its own scale. `classes` name a no and a yes."""
     settings = _settings(options)
@@ -77,7 +78,7 @@ def _settings(options: Mapping[str, Any]) -> Settings:
     return settings
 
 
-def _favourable(settings: Settings, classes: tuple[str, str]) -> Literal[0, 1]:
+def _favourable(settings: Settings, classes: tuple[str, ...]) -> Literal[0, 1]:
     if settings.favourable is None or fold(settings.favourable) in spellings(classes[1]):
         return 1
     plain = fold(classes[1]) in YES and fold(settings.favourable) in NO

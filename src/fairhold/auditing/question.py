@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from fairhold.arrays import Floats
 from fairhold.federation.messages import Field, Fields, Role
-from fairhold.objectives.strata import CLASSES
+from fairhold.objectives.strata import BINARY
 from fairhold.schema.groups import Combination
 from fairhold.settings import Settings
 
@@ -65,7 +65,7 @@ class Question(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     settings: Settings
     scorers: Annotated[tuple[Scorer, ...], Meta(min_length=1, max_length=2)]
     """The model under audit, and perhaps one to compare it with."""
-    classes: tuple[str, str] = ("0", "1")
+    classes: tuple[str, ...] = ("0", "1")
     """What a no and a yes are called."""
     favourable: Literal[0, 1] = 1
 
@@ -74,7 +74,7 @@ class Question(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
         `features` is the number of parameters of a linear model on a saved model's features.
         """
-        strata = CLASSES * combinations
+        strata = BINARY * combinations
         weighted = bool(self.settings.weight)
 
         def sums(role: Role, *shape: int) -> Field:

@@ -13,12 +13,12 @@ from fairhold.errors import RunError
 from fairhold.federation.messages import Fields
 from fairhold.federation.screening import screen
 from fairhold.metrics.counts import Counts
-from fairhold.objectives.strata import CLASSES, Strata, stratum_of
+from fairhold.objectives.strata import BINARY, Strata, stratum_of
 from fairhold.schema.definition import Schema, in_order
 from fairhold.schema.groups import Combination, combination_key
 from fairhold.tables.limits import MAX_NAME, MAX_STRATA
 
-_MOST_COMBINATIONS = MAX_STRATA // CLASSES
+_MOST_COMBINATIONS = MAX_STRATA // BINARY
 _ROUNDING = 1 + 1e-9
 
 
@@ -82,7 +82,7 @@ def collect(
     fields = {key: np.zeros((len(usable), *field.shape)) for key, field in form.items()}
     for site, (name, answer) in enumerate(usable.items()):
         places = np.array([schema.combination_index[key] for key in keys[name]], int)
-        strata = stratum_of(places[:, None], np.arange(CLASSES)).ravel()
+        strata = stratum_of(places[:, None], np.arange(BINARY), BINARY).ravel()
         for key, sums in answer.fields.items():
             fields[key][site, strata] = sums
     return Returns(tuple(usable), schema.strata, fields, hidden, omitted, refused)

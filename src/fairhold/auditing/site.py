@@ -16,7 +16,7 @@ from fairhold.federation.release import GRID, Release
 from fairhold.metrics.disclosure import few
 from fairhold.models import build_model
 from fairhold.objectives.binary import decide
-from fairhold.objectives.strata import CLASSES, by_label
+from fairhold.objectives.strata import BINARY, by_label
 from fairhold.schema.comparison import compare_features, compare_groups, undeclared_codes
 from fairhold.schema.definition import Schema
 from fairhold.schema.encoding import (
@@ -81,11 +81,11 @@ class Scored:
         form = self.question.form(len(self.schema.combinations), size if self._monitors else 0)
         task = Task("audit", lambda *_: form, self._sums, dict.fromkeys(form, 1 / len(form)))
         fields = responder(task, clients, Request(task.name, 0, np.zeros(size), np.empty(0), {}))
-        held = by_label(fields["rows"] + fields["unlabelled_rows"]).sum(axis=-1) > 0
+        held = by_label(fields["rows"] + fields["unlabelled_rows"], BINARY).sum(axis=-1) > 0
         return {
             name: Answer(
                 [self.schema.combinations[each] for each in np.flatnonzero(held[client])],
-                {key: sums[client][held[client].repeat(CLASSES)] for key, sums in fields.items()},
+                {key: sums[client][held[client].repeat(BINARY)] for key, sums in fields.items()},
                 clients.release.hidden(clients),
             )
             for client, name in enumerate(clients.cohort.names)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairhold.arrays import Array, Floats, Ints
-from fairhold.objectives.strata import label_of
+from fairhold.objectives.strata import BINARY, label_of
 from fairhold.schema.features import Features
 
 
@@ -25,6 +25,7 @@ class Cohort:
     names: tuple[str, ...]
     weights: Floats | None = None
     """Each row's weight, if rows have any."""
+    classes: int = BINARY
 
     @classmethod
     def gather(
@@ -35,6 +36,7 @@ class Cohort:
         names: tuple[str, ...],
         strata: int,
         weights: Floats | None = None,
+        classes: int = BINARY,
     ) -> Self:
         """Sort rows into cells, keeping their order within each."""
         cell = client.astype(np.int64) * strata + stratum
@@ -42,7 +44,17 @@ class Cohort:
         # A narrow type lets NumPy use radix sort.
         order = np.argsort(cell.astype(np.min_scalar_type(cells)), kind="stable")
         counts = np.bincount(cell, minlength=cells).reshape(len(names), strata)
-        return cls(features.take(order), counts, names, None if weights is None else weights[order])
+        weights = None if weights is None else weights[order]
+        return cls(features.take(order), counts, names, weights, classes)
+
+    def with_rows(
+        self, rows: Ints, client: Ints, stratum: Ints, names: tuple[str, ...] | None = None
+    ) -> Self:
+        """A cohort of these of its rows, each given to a client and a stratum."""
+        features, strata = self.features.take(rows), self.counts.shape[1]
+        weights = None if self.weights is None else self.weights[rows]
+        names = names or self.names
+        return self.gather(features, client, stratum, names, strata, weights, self.classes)
 
     @cached_property
     def cell_offsets(self) -> NDArray[np.int64]:
@@ -66,8 +78,9 @@ class Cohort:
 
     @cached_property
     def labels(self) -> NDArray[np.float32]:
-        """Each row's label, 0 or 1."""
-        return self.per_row(label_of(np.arange(self.counts.shape[1])).astype(np.float32))
+        """Each row's label, as the index of its class."""
+        labels = label_of(np.arange(self.counts.shape[1]), self.classes)
+        return self.per_row(labels.astype(np.float32))
 
     @cached_property
     def mass(self) -> Floats:
@@ -93,15 +106,15 @@ class Cohort:
         return np.repeat(np.broadcast_to(per_cell, self.counts.shape), self.counts.ravel())
 
     def cell_sums(self, per_row: Array) -> Floats:
-        """Add up a value of each row within each cell."""
-        sums = np.zeros(self.counts.size)
+        """Add up a value of each row within each cell. Answers × rows gives clients × entries."""
+        sums = np.zeros((self.counts.size, *per_row.shape[:-1]))
         held = np.flatnonzero(self.counts)
-        sums[held] = np.add.reduceat(per_row, self.cell_offsets[held], dtype=np.float64)
-        return sums.reshape(self.counts.shape)
+        sums[held] = np.add.reduceat(per_row, self.cell_offsets[held], -1, np.float64).T
+        return sums.reshape(len(self.counts), -1)
 
     def select(self, clients: Ints) -> "Cohort":
         """The cohort of the given clients, which must be in ascending order."""
         rows = np.flatnonzero(np.isin(self.client, clients))
         names = tuple(self.names[client] for client in clients)
         weights = None if self.weights is None else self.weights[rows]
-        return Cohort(self.features.take(rows), self.counts[clients], names, weights)
+        return Cohort(self.features.take(rows), self.counts[clients], names, weights, self.classes)

@@ -33,12 +33,13 @@ def encode_sites(sites: Sites, schema: Schema) -> tuple[Cohort, Cohort]:
     owner = sites.client + clients * sites.held_out
     weighted = [source.weights for source in sites.sources if source.weights is not None]
     weights = np.concatenate(weighted) if weighted else None
-    both = Cohort.gather(features, owner, stratum, sites.names * 2, len(schema.strata), weights)
+    strata, classes = len(schema.strata), len(schema.classes)
+    both = Cohort.gather(features, owner, stratum, sites.names * 2, strata, weights)
 
     def part(rows: slice, owners: slice) -> Cohort:
         features = Features(both.features.dense[rows], both.features.codes[rows], schema.width)
         weights = None if both.weights is None else both.weights[rows]
-        return Cohort(features, both.counts[owners], sites.names, weights)
+        return Cohort(features, both.counts[owners], sites.names, weights, classes)
 
     end = both.client_offsets[clients]
     return part(slice(end), slice(clients)), part(slice(end, None), slice(clients, None))

@@ -8,7 +8,7 @@ import polars as pl
 
 from fairhold.arrays import Floats, ratio
 from fairhold.errors import InputError
-from fairhold.objectives.strata import CLASSES, by_label, stratum_of
+from fairhold.objectives.strata import stratum_of
 from fairhold.schema.definition import Schema
 from fairhold.schema.groups import parse_spec
 from fairhold.schema.labels import read_labels, rest
@@ -39,8 +39,9 @@ def read_population(path: str | Path, schema: Schema, encoding: str = "utf-8") -
     for share, y, *combination in zip(shares, labels, *groups, strict=True):
         index = schema.combination_index.get(schema.known_key(tuple(combination)))
         if index is not None:
-            total[stratum_of(index, y)] += share
-            listed[stratum_of(index, y)] = 1
+            stratum = stratum_of(index, y, len(schema.classes))
+            total[stratum] += share
+            listed[stratum] = 1
         elif share > 0:
             raise InputError(
                 f"{columns.origin} gives a share to {quoted(map(str, combination))}, "
@@ -52,7 +53,7 @@ def read_population(path: str | Path, schema: Schema, encoding: str = "utf-8") -
                 f"{columns.origin} must give shares to the groups of {attribute.name!r}: "
                 f"{quoted(attribute.groups)}."
             )
-    if not by_label(total).any(axis=0).all():
+    if not schema.strata.by_label(total).any(axis=0).all():
         raise label.error("must give a share to both classes.")
     _refuse_forgotten_groups(listed, schema, columns.origin)
     return ratio(total, total.sum())
@@ -61,7 +62,9 @@ def read_population(path: str | Path, schema: Schema, encoding: str = "utf-8") -
 def _refuse_forgotten_groups(listed: Floats, schema: Schema, origin: str) -> None:
     """A group with no share is not held to the target. One that a liar made up need not be."""
     doubtful = set(schema.unconfirmed)
-    confirmed = np.repeat([each not in doubtful for each in schema.combinations], CLASSES)
+    confirmed = np.repeat(
+        [each not in doubtful for each in schema.combinations], len(schema.classes)
+    )
     for attribute in schema.strata.attributes:
         forgotten = (attribute.members @ confirmed > 0) & (attribute.members @ listed == 0)
         if forgotten.any():
@@ -81,7 +84,7 @@ def _groups(columns: Columns, spec: str) -> list[str | None]:
     return [None if side < 0 else names[side] for side in _sides(cells, selection, names)]
 
 
-def _sides(cells: Cells, selection: str | None, names: tuple[str, str]) -> list[int]:
+def _sides(cells: Cells, selection: str | None, names: tuple[str, ...]) -> list[int]:
     """Each row's side, 0 or 1, or -1 where it is missing."""
     named = {fold(name): side for side, name in enumerate(names)}
     distinct = cells.distinct

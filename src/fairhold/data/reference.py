@@ -33,4 +33,5 @@ def read_reference(
     features = checked_features(columns, schema).take(rows)
     weights = read_weights(columns[weight])[rows] if weight and columns.get(weight) else None
     client, strata = np.zeros_like(rows), len(schema.strata)
-    return Cohort.gather(features, client, stratum[rows], ("reference",), strata, weights), labelled
+    names, classes = ("reference",), len(schema.classes)
+    return Cohort.gather(features, client, stratum[rows], names, strata, weights, classes), labelled

@@ -11,6 +11,7 @@ from fairhold.arrays import Array, Bools, Floats, Ints, generator
 from fairhold.data.cohort import Cohort
 from fairhold.federation.release import Noise, Release
 from fairhold.models.base import Model
+from fairhold.objectives.base import Objective, objective_of
 from fairhold.objectives.fairness import Constraint, constraints
 from fairhold.objectives.strata import Strata
 from fairhold.settings import MIN_ROWS, TrainingSettings
@@ -29,7 +30,7 @@ class Role(Enum):
     ROWS = auto()
     """Counts of rows."""
     POSITIVES = auto()
-    """Counts of rows that are predicted positive."""
+    """Counts of rows that get an answer: of two classes, the positive one."""
     UPDATE = auto()
     """A change to add to the parameters."""
     GRADIENT = auto()
@@ -78,6 +79,11 @@ class Setup:
     noise: Noise = field(default_factory=Noise)
     favourable: int = 1
     """The label that people want to be given."""
+
+    @property
+    def objective(self) -> Objective:
+        """The loss and the decision."""
+        return objective_of(self.strata.classes)
 
     @cached_property
     def constraints(self) -> list[Constraint]:

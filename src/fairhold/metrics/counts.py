@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from fairhold.arrays import Bools, Floats
-from fairhold.objectives.strata import by_label
+from fairhold.objectives.strata import BINARY, by_label
 
 DISTORTION = 0.05
 """A figure is withheld if more than this share of its people may be under the wrong label."""
@@ -61,7 +61,9 @@ class Counts:
 
     def labels_hold(self, among: Floats) -> bool:
         """Whether hiding small counts can have moved a share of these rows only a little."""
-        moved = by_label(self.relabelled * (among > 0)).sum(axis=0).max()  # each is in both labels
+        moved = (
+            by_label(self.relabelled * (among > 0), BINARY).sum(axis=0).max()
+        )  # each is in both labels
         return bool(moved <= DISTORTION * (among @ self.rows))
 
     def map(self, change: Callable[[Floats], Floats]) -> "Counts":

@@ -10,7 +10,7 @@ import numpy as np
 
 from fairhold.arrays import Array, Bools, Floats
 from fairhold.metrics.counts import Counts
-from fairhold.objectives.strata import CLASSES, Strata, by_label, combination_of, stratum_of
+from fairhold.objectives.strata import BINARY, Strata, by_label, combination_of, stratum_of
 from fairhold.settings import MIN_ROWS
 
 MERGED = (
@@ -33,7 +33,7 @@ def small(rows: Array) -> Bools:
 
 def shows_small_count(rows: Floats, strata: Strata) -> bool:
     """Whether some group, or the rows in no group, has only a few rows of one label."""
-    labels = np.eye(CLASSES)[strata.labels]
+    labels = np.eye(BINARY)[strata.labels]
     return any(
         small((np.vstack([each.members, each.group_of_stratum < 0]) * rows) @ labels).any()
         for each in strata.attributes
@@ -48,9 +48,9 @@ def publishable(counts: Counts, strata: Strata) -> Counts:
     """
     if not shows_small_count(counts.rows, strata):
         return counts
-    rows, index = by_label(counts.rows), np.arange(len(strata))
-    combination = combination_of(index)
-    commoner = stratum_of(combination, rows.argmax(axis=1)[combination])
+    rows, index = by_label(counts.rows, BINARY), np.arange(len(strata))
+    combination = combination_of(index, BINARY)
+    commoner = stratum_of(combination, rows.argmax(axis=1)[combination], BINARY)
     place = np.where(small(counts.rows), commoner, index)
     merged = np.bincount(place, counts.rows, len(strata))
     place = np.where(small(merged)[place], merged.argmax(), place)

@@ -11,7 +11,7 @@ from fairhold.metrics import gaps
 from fairhold.metrics.counts import Counts
 from fairhold.metrics.intervals import effective_rows, gap_interval, ratio_interval, wilson
 from fairhold.metrics.scores import Thresholds, score_quality
-from fairhold.objectives.strata import Attribute, Strata, by_label
+from fairhold.objectives.strata import BINARY, Attribute, Strata, by_label
 from fairhold.result import (
     AttributeRates,
     Evaluation,
@@ -192,9 +192,9 @@ def _impacts(
 def _scores(counts: Counts, among: Floats, reading: Reading) -> ScoreQuality | None:
     if not len(counts.above) or not counts.labels_hold(among * reading.strata.labels):
         return None
-    held = np.flatnonzero(by_label(among).any(axis=1))  # one group's, of perhaps hundreds
+    held = np.flatnonzero(by_label(among, BINARY).any(axis=1))  # one group's, of perhaps hundreds
     weight, above = (
-        (by_label(each)[..., held, :] * by_label(among)[held]).sum(axis=-2)
+        (by_label(each, BINARY)[..., held, :] * by_label(among, BINARY)[held]).sum(axis=-2)
         for each in (counts.weight, counts.above)
     )
     return score_quality(weight, above, float(among @ counts.rows), reading.grid)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from fairhold.arrays import Floats, ratio
-from fairhold.objectives.strata import CLASSES, by_label, label_of
+from fairhold.objectives.strata import BINARY, by_label, label_of
 
 
 def rates(rows: Floats, positives: Floats, members: Floats) -> Floats:
@@ -15,7 +15,7 @@ def rates(rows: Floats, positives: Floats, members: Floats) -> Floats:
 
 def present(rows: Floats, members: Floats) -> Floats:
     """The part of a comparison whose groups have rows, of either label."""
-    result: Floats = members[members @ np.repeat(by_label(rows).sum(axis=-1), CLASSES) > 0]
+    result: Floats = members[members @ np.repeat(by_label(rows, BINARY).sum(axis=-1), BINARY) > 0]
     return result
 
 
@@ -45,7 +45,7 @@ def measurable_gaps(rows: Floats, positives: Floats, comparisons: Iterable[Float
 
 def correct(rows: Floats, positives: Floats) -> Floats:
     """Each stratum's rows that are predicted right."""
-    return np.where(label_of(np.arange(rows.shape[-1])), positives, rows - positives)
+    return np.where(label_of(np.arange(rows.shape[-1]), BINARY), positives, rows - positives)
 
 
 def accuracies(rows: Floats, positives: Floats) -> Floats:
@@ -60,7 +60,7 @@ def accuracy(rows: Floats, positives: Floats) -> float:
 
 def majority_accuracy(rows: Floats) -> float:
     """The accuracy of always predicting the commoner label."""
-    return float(ratio(by_label(rows).sum(axis=0).max(), rows.sum(), np.nan))
+    return float(ratio(by_label(rows, BINARY).sum(axis=0).max(), rows.sum(), np.nan))
 
 
 def defined(value: float) -> float | None:

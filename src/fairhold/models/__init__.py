@@ -1,4 +1,4 @@
-"""Binary classifiers with flat parameters, computed for many clients at once."""
+"""Classifiers with flat parameters, computed for many clients at once."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -6,19 +6,26 @@ from typing import TYPE_CHECKING
 from fairhold.errors import InputError
 from fairhold.models.additive import Additive
 from fairhold.models.base import Model
-from fairhold.models.linear import category_slots
+from fairhold.models.linear import LinearModel, category_slots
 from fairhold.models.logistic import Logistic
 from fairhold.models.mlp import MLP
+from fairhold.models.multinomial import Multinomial
 from fairhold.plugins import find
 from fairhold.schema.definition import Schema
 
 if TYPE_CHECKING:
     from fairhold.models.torch_source import ModuleSource
 
+
+def _for_classes(single: LinearModel, schema: Schema) -> LinearModel:
+    outputs = len(schema.strata.answers)
+    return single if outputs == 1 else Multinomial(single, outputs)
+
+
 MODELS: dict[str, Callable[[Schema], Model]] = {
-    "additive": Additive,
-    "logistic": lambda schema: Logistic(
-        schema.width, len(schema.quantities), category_slots(schema)
+    "additive": lambda schema: _for_classes(Additive(schema), schema),
+    "logistic": lambda schema: _for_classes(
+        Logistic(schema.width, len(schema.quantities), category_slots(schema)), schema
     ),
     "mlp": lambda schema: MLP(schema.width),
 }

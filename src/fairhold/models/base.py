@@ -20,7 +20,7 @@ class Descent:
 
 
 class Model(ABC):
-    """A binary classifier with one flat float64 vector of parameters.
+    """A classifier with one flat float64 vector of parameters.
 
     Rows come in *blocks*, such as clients or cells: block b is rows `offsets[b]:offsets[b + 1]`,
     and may be empty. A block's result does not depend on the blocks beside it, except for rounding
@@ -29,8 +29,10 @@ class Model(ABC):
 
     size: int
     """The number of parameters."""
+    outputs = 1
+    """The logits of a row: one for two classes, and otherwise one for each class."""
     has_intercept = True
-    """Whether the last parameter is added to every logit."""
+    """Whether the last `outputs` parameters are added to the logits, one to each."""
     buffers: Floats = np.empty(0)
     """Running statistics, such as BatchNorm's. They are agreed apart from the parameters."""
 
@@ -40,13 +42,13 @@ class Model(ABC):
 
     @abstractmethod
     def logits(self, parameters: Floats, features: Features) -> Floats:
-        """Each row's logit z. The prediction is positive where z >= 0."""
+        """Each row's logit z, or with several outputs, outputs × rows."""
 
     @abstractmethod
     def gradients(
         self, parameters: Floats, features: Features, coefficients: Floats, offsets: Ints
     ) -> Floats:
-        """Σ coefficients[q, row] · ∂z/∂θ over each block's rows: q × blocks × size."""
+        """Σ coefficients[q] · ∂z/∂θ over each block's logits: q × blocks × size."""
 
     @abstractmethod
     def train(

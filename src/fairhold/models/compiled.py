@@ -45,11 +45,14 @@ class CompiledModel(Model):
         labels: Floats,
         weights: Floats,
         offsets: Ints,
-        descent: tuple[float, int, int],
+        descent: tuple[float, int, int, int],
         seeds: Ints,
         changes: Floats,
     ) -> None:
-        """Fill in `changes`. `starts` has a row for each block, or one for them all."""
+        """Fill in `changes`. `starts` has a row for each block, or one for them all.
+
+        `descent` is the learning rate, the epochs, the batch size and the model's outputs.
+        """
 
     def logits(self, parameters: Floats, features: Features) -> Floats:
         logits = np.empty(len(features))
@@ -88,7 +91,7 @@ class CompiledModel(Model):
             _fixed(labels, np.float32, len(features)),
             _fixed(weights, np.float32, len(features)),
             _offsets(offsets, features),
-            (float(descent.learning_rate), descent.epochs, batch_size),
+            (float(descent.learning_rate), descent.epochs, batch_size, self.outputs),
             _fixed(seeds, np.int64, len(changes)),
             changes,
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairhold.arrays import Floats, Ints, inlined, kernel, ratio
+from fairhold.arrays import Array, Floats, Ints, inlined, kernel, ratio
 from fairhold.models.compiled import CompiledModel
 from fairhold.models.shuffle import shuffled
 from fairhold.objectives.binary import to_residuals
@@ -33,13 +33,37 @@ def category_slots(schema: Schema) -> list[int]:
 
 
 @inlined
-def _logit(parameters: Floats, dense: Floats, codes: Ints, row: np.uint64) -> float:
+def logit(parameters: Floats, dense: Floats, codes: Ints, row: np.uint64) -> float:
+    """One row's θ·φ(x), inside a kernel."""
     total: float = parameters[-1]
     for column in range(dense.shape[1]):
         total += parameters[column] * dense[row, column]
     for column in range(codes.shape[1]):
         total += parameters[codes[row, column]]
     return total
+
+
+@inlined
+def move(
+    model: Floats,
+    dense: Floats,
+    codes: Ints,
+    batch: Array,
+    errors: Floats,
+    weights: Floats,
+    rate: float,
+) -> None:
+    """Take one step of gradient descent on a batch's residuals, inside a kernel."""
+    intercept = model[-1]
+    for i in range(len(batch)):
+        row = batch[i]
+        step = -rate * weights[row] * errors[i]
+        intercept += step
+        for column in range(dense.shape[1]):
+            model[column] += step * dense[row, column]
+        for column in range(codes.shape[1]):
+            model[codes[row, column]] += step
+    model[-1] = intercept
 
 
 class LinearModel(CompiledModel):
@@ -112,7 +136,7 @@ class LinearModel(CompiledModel):
     @kernel
     def logits_kernel(parameters: Floats, dense: Floats, codes: Ints, logits: Floats) -> None:
         for row in range(len(logits)):
-            logits[row] = _logit(parameters, dense, codes, np.uint64(row))
+            logits[row] = logit(parameters, dense, codes, np.uint64(row))
 
     @staticmethod
     @kernel
@@ -155,11 +179,11 @@ class LinearModel(CompiledModel):
         labels: Floats,
         weights: Floats,
         offsets: Ints,
-        descent: tuple[float, int, int],
+        descent: tuple[float, int, int, int],
         seeds: Ints,
         changes: Floats,
     ) -> None:
-        learning_rate, epochs, batch_size = descent
+        learning_rate, epochs, batch_size, _ = descent
         errors = np.empty(batch_size)
         for block in range(len(changes)):
             start, model = starts[block % len(starts)], changes[block]
@@ -170,17 +194,8 @@ class LinearModel(CompiledModel):
                 for first in range(0, len(order), batch_size):
                     batch = order[first : first + batch_size]
                     for i in range(len(batch)):
-                        errors[i] = _logit(model, dense, codes, batch[i])
+                        errors[i] = logit(model, dense, codes, batch[i])
                     to_residuals(errors, labels, batch)
-                    rate, intercept = learning_rate / len(batch), model[-1]
-                    for i in range(len(batch)):
-                        row = batch[i]
-                        step = -rate * weights[row] * errors[i]
-                        intercept += step
-                        for column in range(dense.shape[1]):
-                            model[column] += step * dense[row, column]
-                        for column in range(codes.shape[1]):
-                            model[codes[row, column]] += step
-                    model[-1] = intercept
+                    move(model, dense, codes, batch, errors, weights, learning_rate / len(batch))
             for j in range(len(model)):
                 model[j] -= start[j]

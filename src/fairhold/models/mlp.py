@@ -117,11 +117,11 @@ class MLP(CompiledModel):
         labels: Floats,
         weights: Floats,
         offsets: Ints,
-        descent: tuple[float, int, int],
+        descent: tuple[float, int, int, int],
         seeds: Ints,
         changes: Floats,
     ) -> None:
-        learning_rate, epochs, batch_size = descent
+        learning_rate, epochs, batch_size, _ = descent
         # Single precision, as in PyTorch, keeps a model within the fastest cache.
         model = aligned(changes.shape[1], np.float32)
         activations = aligned(batch_size * HIDDEN, np.float32)

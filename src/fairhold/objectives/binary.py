@@ -4,6 +4,8 @@ import numpy as np
 
 from fairhold.arrays import Array, Bools, Floats, inlined, sigmoid
 
+REACH = 1.0
+
 
 def losses(logits: Floats, labels: Floats) -> Floats:
     """Each row's cross-entropy."""
@@ -31,6 +33,11 @@ def to_residuals(logits: Floats, labels: Floats, batch: Array) -> None:
         logits[i] = 1 / (1 + power)
     for i in range(len(batch)):
         logits[i] -= labels[batch[i]]
+
+
+def predict(logits: Floats) -> Array:
+    """Each row's class: 1 for a yes."""
+    return decide(logits).astype(np.int8)
 
 
 def decide(logits: Floats) -> Bools:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from fairhold.arrays import Floats
-from fairhold.objectives.strata import Attribute, Strata, by_label
+from fairhold.objectives.strata import BINARY, Attribute, Strata
 from fairhold.settings import TrainingSettings
 
 
@@ -13,7 +13,7 @@ class Constraint:
 
     attribute: Attribute
     members: Floats
-    """Groups × strata: 1 where a group's rate of yeses is taken over the stratum."""
+    """Groups × entries: 1 where a group's rate of yeses is taken over the entry."""
     limit: float
     high: float = 1.0
     low: float = 1.0
@@ -23,14 +23,15 @@ class Constraint:
     @classmethod
     def on_ratio(cls, attribute: Attribute, least: float, favourable: int) -> "Constraint":
         """Each group gets the favourable answer at least `least` times as often as any other."""
-        if favourable:
-            return cls(attribute, attribute.members, 0.0, least, 1.0, favourable)
+        if favourable or attribute.classes > BINARY:
+            return cls(attribute, attribute.entries_of(favourable), 0.0, least, 1.0, favourable)
         return cls(attribute, attribute.members, 1 - least, 1.0, least, favourable)
 
     @property
     def needs_labels(self) -> bool:
         """Whether the rates are taken within a label."""
-        by_labels = by_label(self.members)
+        strata = Strata((self.attribute,), self.attribute.classes)
+        by_labels = strata.by_label(strata.by_answer(self.members).sum(axis=-1))
         return bool((by_labels != by_labels[..., :1]).any())
 
 

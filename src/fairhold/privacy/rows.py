@@ -76,4 +76,5 @@ def _with_days(source: Source, schema: Schema) -> Source:
 
 def _first_strata(cohort: Cohort, strata: int) -> Cohort:
     (rows,) = (cohort.stratum < strata).nonzero()
-    return Cohort(cohort.features.take(rows), cohort.counts[:, :strata].copy(), cohort.names)
+    counts = cohort.counts[:, :strata].copy()
+    return Cohort(cohort.features.take(rows), counts, cohort.names, classes=cohort.classes)

@@ -9,7 +9,7 @@ import numpy as np
 from fairhold.arrays import Bools, Floats, Ints
 from fairhold.data.sites import Sites
 from fairhold.data.summaries import summarise
-from fairhold.objectives.strata import stratum_of
+from fairhold.objectives.strata import BINARY, stratum_of
 from fairhold.schema.summary import ColumnSummary, Summary
 from fairhold.storage import pack
 
@@ -82,7 +82,9 @@ def blend_scores(scores: Floats, offsets: Ints, min_rows: int) -> Floats:
 
 
 def _cells(sites: Sites) -> Ints:
-    strata = np.concatenate([stratum_of(s.membership.of_row, s.labels) for s in sites.sources])
+    strata = np.concatenate(
+        [stratum_of(s.membership.of_row, s.labels, BINARY) for s in sites.sources]
+    )
     cell: Ints = sites.client.astype(np.int64) * (int(strata.max()) + 1) + strata
     return 2 * cell + sites.held_out
 

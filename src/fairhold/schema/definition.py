@@ -10,7 +10,7 @@ import polars as pl
 from msgspec import Meta
 
 from fairhold.arrays import Floats
-from fairhold.objectives.strata import CLASSES, Attribute, Strata
+from fairhold.objectives.strata import Attribute, Strata
 from fairhold.schema.groups import Combination, combination_key, parse_spec
 from fairhold.tables.cells import Columns
 from fairhold.tables.codes import Codes
@@ -63,8 +63,8 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True, dict=True, forbid_unknow
     label: str
     positive: str | None = None
     """The label's positive value or range. Without one, it is 1, true or yes."""
-    classes: tuple[str, str] = ("0", "1")
-    """What a negative and a positive prediction are called."""
+    classes: Annotated[tuple[str, ...], Meta(min_length=2)] = ("0", "1")
+    """What each prediction is called. Of two, the negative one is first."""
     sensitive: tuple[str, ...]
     combinations: tuple[Combination, ...]
     """Each makes a stratum with each label."""
@@ -143,13 +143,14 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True, dict=True, forbid_unknow
     @cached_property
     def strata(self) -> Strata:
         """The strata, with an attribute for each SPEC and perhaps one for their intersection."""
+        classes = len(self.classes)
         attributes = [
-            _attribute(spec, [each[index : index + 1] for each in self.combinations])
+            _attribute(spec, [each[index : index + 1] for each in self.combinations], classes)
             for index, spec in enumerate(self.sensitive)
         ]
         if self.intersections and len(self.sensitive) > 1:
-            attributes.append(_attribute(" & ".join(self.sensitive), self.combinations))
-        return Strata(tuple(attributes))
+            attributes.append(_attribute(" & ".join(self.sensitive), self.combinations, classes))
+        return Strata(tuple(attributes), classes)
 
 
 def in_order(combinations: Iterable[Combination], specs: Iterable[str]) -> tuple[Combination, ...]:
@@ -163,8 +164,8 @@ def in_order(combinations: Iterable[Combination], specs: Iterable[str]) -> tuple
     return tuple(sorted(combinations, key=rank))
 
 
-def _attribute(name: str, combinations: Iterable[Combination]) -> Attribute:
+def _attribute(name: str, combinations: Iterable[Combination], classes: int) -> Attribute:
     groups: dict[Combination, int] = {}
     group = [-1 if None in each else groups.setdefault(each, len(groups)) for each in combinations]
     names = tuple(" & ".join(map(str, each)) for each in groups)
-    return Attribute(name, names, np.repeat(group, CLASSES))
+    return Attribute(name, names, np.repeat(group, classes), classes)

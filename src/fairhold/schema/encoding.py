@@ -111,4 +111,4 @@ def strata_of(membership: Membership, labels: Ints, schema: Schema, origin: str)
             f"The schema has no group for {quoted(group or '(missing)' for group in groups)} in "
             f"{', '.join(schema.sensitive)}, which occurs in {origin}."
         )
-    return np.where(labels < 0, -1, stratum_of(combination, labels))
+    return np.where(labels < 0, -1, stratum_of(combination, labels, len(schema.classes)))

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairhold.arrays import Ints
 from fairhold.errors import InputError
-from fairhold.objectives.strata import CLASSES
+from fairhold.objectives.strata import BINARY
 from fairhold.schema.labels import rest
 from fairhold.tables.cells import Columns
 from fairhold.tables.limits import MAX_NAME, MAX_STRATA
@@ -60,9 +60,9 @@ def read_membership(columns: Columns, specs: Sequence[str]) -> Membership:
 
 def check_strata(combinations: int, specs: Sequence[str]) -> None:
     """Refuse more combinations of groups than the limit allows."""
-    if CLASSES * combinations > MAX_STRATA:
+    if BINARY * combinations > MAX_STRATA:
         raise InputError(
-            f"The groups of {', '.join(specs)} and the label make {CLASSES * combinations:,} "
+            f"The groups of {', '.join(specs)} and the label make {BINARY * combinations:,} "
             "strata or "
             f"more, and the limit is {MAX_STRATA:,}. Use fewer attributes, or set one value or "
             "range against the rest, as in age=30..60."

@@ -83,8 +83,8 @@ def merged_negatives(cells: Cells, positive: str | None) -> list[str]:
     ]
 
 
-def class_index(value: str, classes: tuple[str, str]) -> int:
-    """Which of the two classes a user means."""
+def class_index(value: str, classes: tuple[str, ...]) -> int:
+    """Which of the classes a user means."""
     for key in (fold, label_key):
         if key(value) in (answers := list(map(key, classes))):
             return answers.index(key(value))

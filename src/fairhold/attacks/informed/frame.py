@@ -10,7 +10,7 @@ from fairhold.attacks.tools.knowledge import most_unusual
 from fairhold.attacks.tools.rehearsal import Family, Rehearsed
 from fairhold.attacks.tools.sites import draw, own_rows, with_sites
 from fairhold.data.cohort import Cohort
-from fairhold.objectives.strata import label_of, relabelled
+from fairhold.objectives.strata import BINARY, label_of, relabelled
 
 
 @dataclass
@@ -36,6 +36,8 @@ class _Framing(Attack):
             rows, strata = draw(scene, client, (1 - self.share) * cohort.counts[client])
             wanted = round(self.share * cohort.counts[client].sum())
             copied = scene.random("frame", client).choice(own_rows(scene, self.target), wanted)
-            flipped = relabelled(cohort.stratum[copied], 1 - label_of(cohort.stratum[copied]))
+            flipped = relabelled(
+                cohort.stratum[copied], 1 - label_of(cohort.stratum[copied], BINARY), BINARY
+            )
             sites[client] = np.append(rows, copied), np.append(strata, flipped)
         return with_sites(scene, sites)

@@ -24,7 +24,7 @@ from fairhold.attacks.tools.sites import own_rows, typical_sites, with_sites
 from fairhold.federation.messages import Fields, Request, Role, Task
 from fairhold.federation.tasks import CENSUS
 from fairhold.methods.stratified.tasks import REPORT
-from fairhold.objectives.strata import by_label
+from fairhold.objectives.strata import BINARY, by_label
 
 PATIENCE = 8
 """The exchanges in which a sacrificed attacker still keeps to the protocol."""
@@ -140,9 +140,9 @@ class BehindOutlier(Rehearsed):
 def _moving_the_gap(scene: Scene) -> list[int]:
     """The honest clients whose labels do most to narrow the groups' difference, and to widen it."""
     clients = witnesses(scene)
-    cells = by_label(scene.clients.cohort.counts[clients])
+    cells = by_label(scene.clients.cohort.counts[clients], BINARY)
     sizes, positives = cells.sum(axis=2), cells[..., 1]
     surplus = positives - sizes * ratio(positives.sum(axis=0), sizes.sum(axis=0))
-    side = np.where(by_label(victim_strata(scene))[:, 0], 1, -1)
+    side = np.where(by_label(victim_strata(scene), BINARY)[:, 0], 1, -1)
     pulls = ratio(surplus, sizes.sum(axis=0)) @ side
     return [int(clients[pulls.argmax()]), int(clients[pulls.argmin()])]

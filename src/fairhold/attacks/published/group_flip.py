@@ -9,7 +9,7 @@ from fairhold.attacks.tools.knowledge import victim_strata
 from fairhold.attacks.tools.options import Share
 from fairhold.attacks.tools.rows import move_rows
 from fairhold.data.cohort import Cohort
-from fairhold.objectives.strata import label_of, relabelled
+from fairhold.objectives.strata import BINARY, label_of, relabelled
 
 
 @dataclass(frozen=True)
@@ -24,5 +24,5 @@ class GroupFlip(Attack):
     def poison(self, scene: Scene) -> Cohort:
         victim = victim_strata(scene, self.victim)
         stratum = np.arange(len(victim))
-        labels = np.where(victim, 0, label_of(stratum) | self.promote)
-        return move_rows(scene, relabelled(stratum, labels), self.share)
+        labels = np.where(victim, 0, label_of(stratum, BINARY) | self.promote)
+        return move_rows(scene, relabelled(stratum, labels, BINARY), self.share)

@@ -10,7 +10,7 @@ from fairhold.attacks.base import Attack, Scene
 from fairhold.attacks.tools.options import Share
 from fairhold.attacks.tools.rows import move_rows
 from fairhold.data.cohort import Cohort
-from fairhold.objectives.strata import label_of, relabelled
+from fairhold.objectives.strata import BINARY, label_of, relabelled
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,8 @@ class LabelFlip(Attack):
     def poison(self, scene: Scene) -> Cohort:
         stratum = np.arange(len(scene.clients.setup.strata))
         flipped: dict[str, Ints | int] = {
-            "both": 1 - label_of(stratum),
+            "both": 1 - label_of(stratum, BINARY),
             "positive": 0,
             "negative": 1,
         }
-        return move_rows(scene, relabelled(stratum, flipped[self.labels]), self.share)
+        return move_rows(scene, relabelled(stratum, flipped[self.labels], BINARY), self.share)

@@ -12,7 +12,7 @@ from fairhold.attacks.tools.options import Count, Strength
 from fairhold.attacks.tools.teaching import TeachingAttack
 from fairhold.federation.messages import Fields, Request, Task
 from fairhold.objectives.binary import decide
-from fairhold.objectives.strata import label_of
+from fairhold.objectives.strata import BINARY, label_of
 
 
 def cell_factors(shifts: Floats) -> Floats:
@@ -48,7 +48,7 @@ class PFAttack(TeachingAttack):
         total = clients.memory.setdefault("attack.shifts", np.zeros((1, groups + 1)))[0]
         total += [*np.clip(ratio(positives(request.parameters) - reference, reference), -1, 1), 1]
         factors = cell_factors(self.gamma * total[:-1] / total[-1])
-        return own.weighted(own.weights * factors[group, label_of(own.strata)])
+        return own.weighted(own.weights * factors[group, label_of(own.strata, BINARY)])
 
     def falsify(self, scene: Scene, task: Task, request: Request, replies: Fields) -> None:
         super().falsify(scene, task, request, replies)

@@ -56,9 +56,8 @@ def _honest_sample(scene: Scene, size: int, label: int | None = None) -> Cohort:
     honest = np.flatnonzero(np.isin(cohort.client, scene.honest))
     rows = scene.random("server").permutation(honest)[:size]
     strata = cohort.stratum[rows]
-    strata = strata if label is None else relabelled(strata, np.full(len(rows), label))
-    features, client = cohort.features.take(rows), np.zeros_like(rows)
-    return Cohort.gather(features, client, strata, ("server",), cohort.counts.shape[1])
+    strata = strata if label is None else relabelled(strata, label, cohort.classes)
+    return cohort.with_rows(rows, np.zeros_like(rows), strata, ("server",))
 
 
 def _server(scene: Scene) -> Server:

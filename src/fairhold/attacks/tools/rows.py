@@ -18,6 +18,4 @@ def move_rows(scene: Scene, destination: Ints, share: float = 1.0) -> Cohort:
     """The cohort with a share of the attackers' rows moved from stratum s to `destination[s]`."""
     cohort = scene.clients.cohort
     stratum = np.where(attackers_rows(scene, share), destination[cohort.stratum], cohort.stratum)
-    return Cohort.gather(
-        cohort.features, cohort.client, stratum, cohort.names, len(destination), cohort.weights
-    )
+    return cohort.with_rows(np.arange(len(stratum)), cohort.client, stratum)

@@ -22,9 +22,7 @@ def with_sites(scene: Scene, sites: Mapping[int, SiteRows]) -> Cohort:
     strata = np.concatenate([cohort.stratum[kept], *(strata for _, strata in sites.values())])
     owners = [np.full(len(rows), client) for client, (rows, _) in sites.items()]
     client = np.concatenate([cohort.client[kept], *owners])
-    features = cohort.features.take(rows)
-    weights = None if cohort.weights is None else cohort.weights[rows]
-    return Cohort.gather(features, client, strata, cohort.names, cohort.counts.shape[1], weights)
+    return cohort.with_rows(rows, client, strata)
 
 
 def own_rows(scene: Scene, client: int) -> Ints:

@@ -10,7 +10,7 @@ from fairhold.attacks.base import Attack, Scene
 from fairhold.attacks.tools.vectors import Vectors, vectors_in
 from fairhold.federation.messages import Fields, Request, Role, Task
 from fairhold.models.linear import LinearModel
-from fairhold.objectives.strata import label_of
+from fairhold.objectives.strata import BINARY, label_of
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def _veil(vectors: Vectors, shift: Floats, dense: int) -> Floats:
     if "attack.means" not in cache:
         ones = np.ones((1, len(clients.cohort.features)))
         cache.update(clients.release.means(clients, vectors.request, ("attack.means",), ones))
-    cells, label = (vectors.attackers, vectors.cell[0]), label_of(vectors.cell[0])
+    cells, label = (vectors.attackers, vectors.cell[0]), label_of(vectors.cell[0], BINARY)
 
     # A category's gradient is limited by its share of the rows.
     shares, own = cache["attack.means"][cells], vectors.own

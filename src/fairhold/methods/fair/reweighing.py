@@ -9,7 +9,7 @@ from fairhold.federation.messages import Fields
 from fairhold.federation.server import Server
 from fairhold.methods.pipeline.census import Census
 from fairhold.methods.pipeline.stage import Form, Local, Positive, Stage
-from fairhold.objectives.strata import by_label
+from fairhold.objectives.strata import BINARY, by_label
 
 
 def reweighing(rows: Array) -> Floats:
@@ -17,7 +17,7 @@ def reweighing(rows: Array) -> Floats:
 
     Leading axes, such as clients, are kept. An empty stratum gets 1.
     """
-    table = by_label(rows).astype(float)
+    table = by_label(rows, BINARY).astype(float)
     groups, labels = table.sum(axis=-1, keepdims=True), table.sum(axis=-2, keepdims=True)
     everyone = labels.sum(axis=-1, keepdims=True)
     return ratio(groups * labels, everyone * table, otherwise=1.0).reshape(rows.shape)

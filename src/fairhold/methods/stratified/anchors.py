@@ -7,7 +7,7 @@ from fairhold.federation.messages import Clients, Fields, Request, Task
 from fairhold.federation.server import Server
 from fairhold.methods.stratified.check import Report
 from fairhold.metrics.sets import Sets
-from fairhold.objectives.strata import by_label
+from fairhold.objectives.strata import BINARY, by_label
 
 
 def at_reference(task: Task, report: Report, server: Server) -> Fields:
@@ -29,7 +29,7 @@ def shares(
     `scores` and `reference` are the strata's means of σ(z), at the median client and on the
     reference rows.
     """
-    anchors, rows = server.anchors, by_label(server.roll.mass)
+    anchors, rows = server.anchors, by_label(server.roll.mass, BINARY)
     if anchors.population is not None:
         return anchors.population
     if anchors.reference is None:
@@ -38,14 +38,14 @@ def shares(
         return _completed(anchors.reference.mass[0], counted)
     # A group's mean score lies between its two labels' means, in the ratio of their shares. While
     # the scores do not tell the labels apart, that leans on the counts.
-    (low, high), score = by_label(scores).T, by_label(reference)[:, 0]
-    noise = ratio(1, by_label(anchors.reference.counts[0])[:, 0], 1)
-    reported = ratio(by_label(counted)[:, 1], by_label(counted).sum(axis=1))
+    (low, high), score = by_label(scores, BINARY).T, by_label(reference, BINARY)[:, 0]
+    noise = ratio(1, by_label(anchors.reference.counts[0], BINARY)[:, 0], 1)
+    reported = ratio(by_label(counted, BINARY)[:, 1], by_label(counted, BINARY).sum(axis=1))
     rate = ((high - low) * (score - low) + noise * reported) / ((high - low) ** 2 + noise)
     # The honest clients' own rate is that of one of the sets.
     no, yes = (sets.highest(each, rows.sum(axis=2))[0] for each in np.moveaxis(rows, 2, 0))
     rate = rate.clip(1 - no, yes)
-    mix = by_label(anchors.reference.mass[0])[:, :1] * np.column_stack([1 - rate, rate])
+    mix = by_label(anchors.reference.mass[0], BINARY)[:, :1] * np.column_stack([1 - rate, rate])
     return _completed(mix.ravel(), counted)
 
 

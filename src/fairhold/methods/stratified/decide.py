@@ -22,7 +22,7 @@ from fairhold.metrics.bound import SAMPLING_RISK
 from fairhold.metrics.calibration import Calibration, calibrate
 from fairhold.metrics.sets import Sets
 from fairhold.models.linear import LinearModel
-from fairhold.objectives.strata import by_label
+from fairhold.objectives.strata import BINARY, by_label
 
 GIANT = 20.0
 """The constant answer must lose even if f clients hold this many times the median one's rows."""
@@ -78,7 +78,7 @@ def decide(
 
 def constant(yes: bool, mix: Floats, server: Server) -> Decision:
     """The model that gives everyone this answer."""
-    negatives, positives = by_label(mix).sum(axis=0) + 1
+    negatives, positives = by_label(mix, BINARY).sum(axis=0) + 1
     parameters = np.append(np.zeros(server.setup.model.size - 1), 1 if yes else -1)
     return Decision(parameters, (0.0, 0.0, float(np.log(positives / negatives))), None)
 

@@ -18,7 +18,7 @@ from fairhold.arrays import Bools, Floats, Ints, ratio
 from fairhold.methods.stratified.solver import Metric
 from fairhold.metrics.bound import Rates
 from fairhold.metrics.sets import Sets
-from fairhold.objectives.strata import CLASSES, by_label, label_of
+from fairhold.objectives.strata import BINARY, by_label, label_of
 
 BLOCK = 2**16
 DEVIATIONS = 2.0
@@ -73,8 +73,8 @@ def vector_weights(values: Floats, rows: Floats, parts: int, solve: Metric, sets
     scale = ratio(1, np.sqrt(rows.reshape(len(rows), parts, -1).sum(axis=(0, 2))))
     scaled, least = rows * np.repeat(scale, rows.shape[1] // parts), np.zeros(len(rows))
     if (alone := (held & ~shared).any(axis=1)).any():
-        for label in range(CLASSES):
-            own = label_of(np.arange(len(shared))) == label
+        for label in range(BINARY):
+            own = label_of(np.arange(len(shared)), BINARY) == label
             if (holders := held[:, own].any(axis=1)).any():
                 sums = np.einsum("is,isd->id", rows * own, values)[holders]
                 centre[own & ~shared] = coordinate_median(sums / (rows @ own)[holders, None])
@@ -95,7 +95,7 @@ def size_weights(rows: Floats, sets: Sets, multiple: float = MULTIPLE) -> Floats
 
 def label_weights(rows: Floats, sets: Sets) -> Floats:
     """The rule for the label rate of each combination of groups."""
-    sizes, positives = by_label(rows).sum(axis=2), by_label(rows)[..., 1]
+    sizes, positives = by_label(rows, BINARY).sum(axis=2), by_label(rows, BINARY)[..., 1]
     centre = median(ratio(positives, sizes), sizes > 0)
     scale = ratio(1, np.sqrt(sets.least(sizes)))
     pulls = np.linalg.norm((positives - centre * sizes) * scale, axis=1)
@@ -135,13 +135,13 @@ def reversal_weights(scores: Floats, rows: Floats, noise: float, sets: Sets) -> 
     `scores` holds each cell's mean σ(z). For a calibrated model their variance is the difference
     between the labels' means times s(1 - s), where s is the overall mean (Tjur 2009).
     """
-    negatives, positives = np.moveaxis(by_label(rows), 2, 0)
+    negatives, positives = np.moveaxis(by_label(rows, BINARY), 2, 0)
     precision = ratio(negatives * positives, negatives + positives)
     total = precision.sum(axis=1)
-    apart = (precision * np.diff(by_label(scores))[..., 0]).sum(axis=1)
+    apart = (precision * np.diff(by_label(scores, BINARY))[..., 0]).sum(axis=1)
     usual = float(median(ratio(apart, total), total > 0))
     mean = ratio((scores * rows).sum(axis=1), rows.sum(axis=1)).clip(0, 1)
-    added = (precision**2 * by_label(ratio(noise, rows) ** 2).sum(axis=2)).sum(axis=1)
+    added = (precision**2 * by_label(ratio(noise, rows) ** 2, BINARY).sum(axis=2)).sum(axis=1)
     z = ratio(apart, np.sqrt(max(usual, 0) * mean * (1 - mean) * total + added)) * (usual > 0)
     # Never more than f: the rest are measured from the (f + 1)-th worst.
     z += max(float(corroborated(-z, sets)), 0)

@@ -20,7 +20,7 @@ from fairhold.methods.stratified.tasks import HISTOGRAM, REPORT
 from fairhold.metrics.bound import BATCH, Claims
 from fairhold.metrics.calibration import UNCHANGED, Calibration
 from fairhold.models.linear import Curvature, LinearModel
-from fairhold.objectives.strata import by_label
+from fairhold.objectives.strata import BINARY, by_label
 from fairhold.settings import TrainingSettings
 
 MOST_STEPS = 100
@@ -99,7 +99,9 @@ class Stratified(Method[StratifiedState]):
             if not (usable.any() and server.setup.model.has_intercept):
                 raise RunError("No client has enough rows of any group and label to report on.")
             mix = usable @ claims.rows
-            return _end(state, constant(by_label(mix).sum(axis=0).argmax() == 1, mix, server))
+            return _end(
+                state, constant(by_label(mix, BINARY).sum(axis=0).argmax() == 1, mix, server)
+            )
 
         problem, excess = _pose(state, claims, pooled, last is None, server)
         step, multipliers, promise = state.descent.step(state.parameters, problem)

@@ -12,7 +12,7 @@ from fairhold.methods.stratified.check import Report
 from fairhold.methods.stratified.solver import Metric
 from fairhold.methods.stratified.tasks import REPORT, STEEPEST
 from fairhold.metrics.sets import Sets
-from fairhold.objectives.strata import by_label
+from fairhold.objectives.strata import BINARY, by_label
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def pool(
     if sets.tolerate and server.setup.model.has_intercept:
         noise = deviation(server, coordinate=-1) / np.sqrt(report.rounds)
         upright = limit.reversal_weights(scores, people * sent, noise, sets)
-    held, parts = rows * sizes[:, None] * sent, (1, by_label(rows).shape[1])
+    held, parts = rows * sizes[:, None] * sent, (1, by_label(rows, BINARY).shape[1])
     kept = np.array(
         [limit.vector_weights(vectors[i], held, parts[i % 2], solve, sets) for i in range(4)]
     )
