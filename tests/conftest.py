@@ -10,6 +10,8 @@ from fairhold.data.summaries import summarise
 from fairhold.schema.agreement import agree
 from fairhold.settings import Settings
 
+pytest_plugins = ["seeding"]
+
 
 @pytest.fixture(scope="session")
 def shared_data():
