@@ -6,6 +6,7 @@ import ssl
 import threading
 
 import numpy as np
+import polars as pl
 import pytest
 from flwr.proto.control_pb2 import ListRunsRequest
 from flwr.supercore.control import ControlHttpClient
@@ -14,6 +15,7 @@ from fairhold.deploy import protocol
 from fairhold.deploy.transport import proxy
 from fairhold.deploy.transport.connection import connect
 from fairhold.errors import InputError, RunError
+from fairhold.settings import MIN_ROWS
 from fairhold.trained import TrainedModel
 
 
@@ -24,14 +26,17 @@ def test_each_site_is_left_with_the_model_and_its_own_figures(bench):
         assert TrainedModel.load(folder).sha256 == run.model.sha256
         rows = site._disclosure.guard.split(site._disclosure.sites)
         own = rows.table.filter(rows.held_out)
-        right = run.model.predict(own) == own["income"].to_numpy()
-        accuracy = json.loads((folder / "report.json").read_text())["accuracy"]
+        # The secret split can leave a few women with a high income, who are published as low.
+        few = own.select(pl.len().over("sex", "income") < MIN_ROWS).to_series().to_numpy()
+        right = (run.model.predict(own) == own["income"].to_numpy()) != few
+        report = json.loads((folder / "report.json").read_text())
         others = [f'"{name}"' for name in bench.sites if name != site.table.site]
         top = (folder / "report.html").read_text().partition('<section class="verdict')[0]
         assert f"rows together, is {run.result.verdict}" in top
         assert f"held-out rows of {site.table.site} alone" in top
         assert not any(name in (folder / "report.json").read_text() for name in others)
-        assert (accuracy["count"], accuracy["rows"]) == (right.sum(), len(own))
+        assert (report["accuracy"]["count"], report["accuracy"]["rows"]) == (right.sum(), len(own))
+        assert any("can be off by those few" in note for note in report["notes"]) == few.any()
 
 
 def test_the_log_keeps_each_question(bench):

@@ -9,14 +9,15 @@ from dataclasses import replace
 import numpy as np
 
 from fairhold.arrays import Array, Bools, Floats
-from fairhold.metrics.counts import Counts
+from fairhold.metrics.counts import DISTORTION, Counts
 from fairhold.objectives.strata import BINARY, Strata, by_label, combination_of, stratum_of
 from fairhold.settings import MIN_ROWS
 
 MERGED = (
     f"No count of fewer than {MIN_ROWS} people is published. Where a group has so few with one "
     "outcome, they are counted with its other outcome, and a whole group of so few is counted "
-    "with the largest. A figure that this could distort is withheld. The verdict and its bounds "
+    "with the largest. So accuracy and error rates can be off by those few people, and a figure "
+    f"is withheld if they could be over {DISTORTION:.0%} of its people. The verdict and its bounds "
     "use the counts as they came."
 )
 
