@@ -16,7 +16,6 @@ from fairhold.methods.pipeline.census import Census
 from fairhold.methods.pipeline.updates import Updates
 from fairhold.metrics.gaps import defined
 from fairhold.models.base import Descent
-from fairhold.objectives.binary import decide, losses
 from fairhold.settings import TrainingSettings
 
 Positive = Annotated[float, Meta(gt=0, le=1e12)]
@@ -46,20 +45,20 @@ class Local:
 
     @cached_property
     def logits(self) -> Floats:
-        """Each row's logit under the model that the server sent."""
+        """The logits under the model that the server sent: rows, or else classes × rows."""
         features = self.clients.cohort.features
         return self.clients.setup.model.logits(self.request.parameters, features)
 
     @cached_property
     def positives(self) -> Floats:
-        """Each cell's predicted positives."""
-        return self.clients.cohort.cell_sums(decide(self.logits))
+        """The counts of predictions, clients × entries: of two classes, each cell's positives."""
+        return self.clients.cohort.cell_sums(self.clients.setup.objective.decide(self.logits))
 
     @cached_property
     def losses(self) -> Floats:
         """Each row's cross-entropy."""
         logits = self.logits.astype(np.float32)  # twice as fast, and exact enough for a report
-        return losses(logits, self.clients.cohort.labels)
+        return self.clients.setup.objective.losses(logits, self.clients.cohort.labels)
 
     @cached_property
     def rows(self) -> Ints:
