@@ -11,6 +11,7 @@ from torch import nn
 from fairhold.models import torch_rows, torch_stack
 from fairhold.models.base import Descent
 from fairhold.models.torch_module import TorchModel
+from fairhold.models.torch_source import Ports
 from fairhold.schema.features import Features
 
 WIDTH = 8
@@ -128,7 +129,7 @@ def test_a_hundred_clients_cost_as_many_calls_as_one(name):
 
 
 def test_blocks_that_would_slow_a_stack_run_alone():
-    stacking = torch_stack.Stacking.of(STACKED["perceptron"](), WIDTH, training=True)
+    stacking = torch_stack.Stacking.of(STACKED["perceptron"](), Ports(WIDTH), training=True)
     [(blocks, length)] = stacking.stacks(SIZES, 64)
     assert (sorted(SIZES[blocks]), length) == (sorted(SIZES)[1:-1], 64)
     assert not list(stacking.stacks(np.full(7, 100), 64))

@@ -24,7 +24,7 @@ from fairhold.models.shuffle import shuffled
 from fairhold.models.torch_rows import gather
 from fairhold.models.torch_source import (
     ModuleSource,
-    as_logits,
+    Ports,
     backward,
     find_device,
     input_type,
@@ -50,13 +50,16 @@ class TorchModel(Model):
     otherwise one by one.
     """
 
-    def __init__(self, source: ModuleSource, width: int, device: str = "cpu") -> None:
-        self.width = width
+    def __init__(
+        self, source: ModuleSource, width: int, device: str = "cpu", outputs: int = 1
+    ) -> None:
+        self.width, self.outputs = width, outputs
+        self._ports = ports = Ports(width, outputs)
         self.device = find_device(device)
         self._factory = None if isinstance(source, nn.Module) else source
         # One fixed seed gives every site the same constants.
-        module = instantiate(source, width, seed=0)
-        moving = moving_buffers(module, width)
+        module = instantiate(source, ports, seed=0)
+        moving = moving_buffers(module, ports)
         self._statistics = [name for name in moving if module.get_buffer(name).is_floating_point()]
         self._counters = {n: module.get_buffer(n).clone() for n in {*moving} - {*self._statistics}}
         self._module = module.to(self.device)
@@ -66,27 +69,28 @@ class TorchModel(Model):
         self.size = len(self._given)
         self.buffers = _flatten(self._buffers())
         with self._repeatable():
-            self._evaluating = Stacking.of(module, width, training=False)
-            self._training = None if moving else Stacking.of(module, width, training=True)
+            self._evaluating = Stacking.of(module, ports, training=False)
+            self._training = None if moving else Stacking.of(module, ports, training=True)
         self.has_intercept = self._ends_in_intercept()
-        """Whether adding 1 to the last parameter adds 1 to every logit."""
 
     def initial(self, random: np.random.Generator) -> Floats:
         """A module's own weights, or those that its function draws."""
         if self._factory is None:
             return self._given.copy()
         seed = int(random.integers(2**62))
-        return _flatten(trainable(instantiate(self._factory, self.width, seed)))
+        return _flatten(trainable(instantiate(self._factory, self._ports, seed)))
 
     def logits(self, parameters: Floats, features: Features) -> Floats:
         with self._loaded(parameters), torch.no_grad():
             chunks = _slices(0, len(features), self._chunk)
-            return _flatten([self._forward(self._inputs(features, rows)) for rows in chunks])
+            flat = _flatten([self._forward(self._inputs(features, rows)) for rows in chunks])
+        return flat if self.outputs == 1 else flat.reshape(-1, self.outputs).T.copy()
 
     def gradients(
         self, parameters: Floats, features: Features, coefficients: Floats, offsets: Ints
     ) -> Floats:
         sums = np.zeros((len(coefficients), len(offsets) - 1, self.size))
+        coefficients = np.moveaxis(coefficients, -1, 1)  # a module gives rows × outputs
         sizes = np.diff(offsets)
         alone = sizes > 0
         with self._loaded(parameters) as leaves, np.errstate(invalid="ignore"):
@@ -94,7 +98,8 @@ class TorchModel(Model):
             for blocks, length in stacking.stacks(sizes, len(features) + 1) if stacking else ():
                 real = np.arange(length) < sizes[blocks, None]
                 padded = offsets[blocks, None] + np.arange(length) * real
-                factors = np.where(real, coefficients[:, padded], 0)
+                factors = coefficients[:, padded]
+                factors[:, ~real] = 0
                 for q, found in enumerate(self._stacked_gradients(features, padded, factors)):
                     sums[q, blocks] = found
                 alone[blocks] = False
@@ -203,21 +208,27 @@ class TorchModel(Model):
         return model
 
     def _ends_in_intercept(self) -> bool:
-        """Tried on random rows and parameters, since a module may start from zeros."""
+        """Tried on random rows and parameters, since a module may start from zeros. Of K logits
+        only the differences count, so log-probabilities pass."""
         random = np.random.default_rng(0)
         rows = random.normal(size=(_TRIAL_ROWS, self.width)).astype(np.float32)
         features = Features(rows, np.empty((len(rows), 0), np.int32), self.width)
         parameters = self._given + random.normal(0, 0.02, self.size)
         with self._loaded(parameters), torch.no_grad():
             inputs, last = self._inputs(features, slice(None)), trainable(self._module)[-1]
-            before = _flatten([self._forward(inputs)])
+            if last.numel() < self.outputs:
+                return False
+            before = _flatten([self._forward(inputs)]).reshape(len(rows), -1)
             rounding = max(8 * torch.finfo(last.dtype).eps, 1e-6)
-            for shift in (1.0, -32.0, 32.0):  # far enough to meet a clamp or a ReLU
+            for reach in (1.0, -32.0, 32.0):  # far enough to meet a clamp or a ReLU
+                shift = reach * np.linspace(1, 2, self.outputs)
                 moved = parameters[-last.numel() :].copy()
-                moved[-1] += shift
+                moved[-self.outputs :] += shift
                 _fill([last], moved)
-                error = abs(_flatten([self._forward(inputs)]) - before - shift)
-                if not (error <= rounding * (abs(before) + abs(shift))).all():
+                error = _flatten([self._forward(inputs)]).reshape(before.shape) - before - shift
+                if self.outputs > 1:
+                    error -= error.mean(axis=1, keepdims=True)
+                if not (abs(error) <= rounding * (abs(before) + abs(shift))).all():
                     return False
         return True
 
@@ -227,7 +238,7 @@ class TorchModel(Model):
         """Blocks × size, for each blocks × length array of coefficients on these rows."""
         shared = [each.expand(len(rows), *each.shape) for each in trainable(self._module)]
         inputs = self._inputs(features, rows.ravel()).view(*rows.shape, -1)
-        logits, leaves = stacked(self._module)(shared, inputs)
+        logits, leaves = stacked(self._module, self._ports)(shared, inputs)
         for scales in self._tensor(coefficients):
             yield _side_by_side(backward(logits, leaves, scales, keep=True))
 
@@ -248,15 +259,15 @@ class TorchModel(Model):
             part.to(self.device, each.dtype).reshape(-1, *each.shape).expand(blocks, *each.shape)
             for part, each in zip(parts, own, strict=True)
         ]
-        values, run = self._training.copies(before), stacked(self._module)
+        values, run = self._training.copies(before), stacked(self._module, self._ports)
         for rows, shares in epochs:
             places = torch.from_numpy(rows).to(self.device)
-            targets, scales = self._tensor(labels[rows]), self._tensor(rates[rows] * shares)
+            targets, scales = self._labels(labels[rows]), self._tensor(rates[rows] * shares)
             for step, going in enumerate(np.count_nonzero(shares[..., 0], axis=1).tolist()):
                 batch = places[step, :going]
                 inputs = gather(features, batch.flatten(), self.device, self._type)
                 logits, leaves = run(values, inputs.view(*batch.shape, -1))
-                factors = residuals(logits, targets[step, :going]).mul_(scales[step, :going])
+                factors = residuals(logits, targets[step, :going], scales[step, :going])
                 steps = backward(logits, leaves, factors)
                 torch._foreach_add_([leaf.detach() for leaf in leaves], steps)
         return _side_by_side([new - old for new, old in zip(values, before, strict=True)])
@@ -268,7 +279,7 @@ class TorchModel(Model):
         size = descent.batch_size
         sizes = [min(size, len(rows) - first) for first in range(0, len(rows), size)]
         rates = weights[rows] / np.repeat(sizes, sizes) * -descent.learning_rate
-        tensors = self._inputs(features, rows), self._tensor(labels[rows]), self._tensor(rates)
+        tensors = self._inputs(features, rows), self._labels(labels[rows]), self._tensor(rates)
         return zip(*(each.split_with_sizes(sizes) for each in tensors), strict=True)
 
     def _descend(
@@ -284,7 +295,7 @@ class TorchModel(Model):
             for norm in self._batch_norms() if alone else ():
                 norm.eval()  # one row has no variance
             logits = self._forward(inputs)
-            steps = backward(logits, leaves, residuals(logits, labels).mul_(rates))
+            steps = backward(logits, leaves, residuals(logits, labels, rates))
             torch._foreach_add_(values, steps)
             if alone:
                 self._module.train()
@@ -312,11 +323,17 @@ class TorchModel(Model):
         return torch.backends.cudnn.flags(enabled=usable, deterministic=True, allow_tf32=False)
 
     def _forward(self, inputs: Tensor) -> Tensor:
-        return as_logits(self._module(inputs), inputs.shape[0])
+        return self._ports.logits(self._module, inputs)
 
     def _inputs(self, features: Features, rows: Ints | slice) -> Tensor:
         places = np.arange(*rows.indices(len(features))) if isinstance(rows, slice) else rows
         return gather(features, torch.from_numpy(places.astype(np.int64)), self.device, self._type)
+
+    def _labels(self, values: Array) -> Tensor:
+        """Half precision cannot hold every index of a class."""
+        if self.outputs == 1:
+            return self._tensor(values)
+        return torch.from_numpy(values.astype(np.int64)).to(self.device)
 
     def _tensor(self, values: Array) -> Tensor:
         return torch.from_numpy(values.copy()).to(self.device, self._type)

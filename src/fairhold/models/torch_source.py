@@ -1,19 +1,41 @@
 """Taking a user's torch module: a private copy, tried once, with a clear error if it won't do."""
 
 import copy
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 from fairhold.errors import InputError
+from fairhold.objectives.strata import BINARY
 
-ModuleSource = nn.Module | Callable[[int], nn.Module]
-"""A module, or a function from the number of features to one."""
+ModuleSource = nn.Module | Callable[..., nn.Module]
+"""A module, or a function from the number of features to one. If the function has a parameter
+`classes`, that is given the number of classes."""
 
 CPU = torch.device("cpu")
 _PROBE_ROWS = 3
+
+
+@dataclass(frozen=True)
+class Ports:
+    """What a module is given for each row, and what it gives back."""
+
+    width: int
+    outputs: int = 1
+
+    def logits(self, module: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+        """Rows × outputs, or for two classes one logit a row, which may come as two scores."""
+        output = module(rows)
+        if self.outputs > 1:
+            return output
+        if output.numel() == len(rows):
+            return output.reshape(len(rows))
+        negative, positive = output.reshape(len(rows), 2).unbind(1)
+        return positive - negative
 
 
 @contextmanager
@@ -30,14 +52,6 @@ def reseed(seed: int, device: torch.device) -> None:
         torch.default_generator.manual_seed(seed)  # the general call below is slow
     else:
         torch.manual_seed(seed)
-
-
-def as_logits(output: Tensor, rows: int) -> Tensor:
-    """One logit a row, from a logit or from the scores of the negative and the positive class."""
-    if output.numel() == rows:
-        return output.reshape(rows)
-    negative, positive = output.reshape(rows, 2).unbind(1)
-    return positive - negative
 
 
 def trainable(module: nn.Module) -> list[Tensor]:
@@ -60,28 +74,29 @@ def find_device(name: str) -> torch.device:
         raise InputError(f"The device {name!r} cannot be used: {_first_line(error)}") from None
 
 
-def instantiate(source: ModuleSource, width: int, seed: int) -> nn.Module:
+def instantiate(source: ModuleSource, ports: Ports, seed: int) -> nn.Module:
     """A module of our own on the CPU, in evaluation mode, that is known to give logits."""
     with seeded(seed), torch.enable_grad():
         try:
-            module = source if isinstance(source, nn.Module) else source(width)
+            module = source if isinstance(source, nn.Module) else _build(source, ports)
             if not isinstance(module, nn.Module):
                 raise TypeError(f"it is a {type(module).__name__}, not a torch.nn.Module")
             module = copy.deepcopy(module).cpu().eval()
-            output = module(_probe(module, width))  # this also builds lazy layers
+            output = module(_probe(module, ports))  # this also builds lazy layers
         except Exception as error:
             raise InputError(
-                f"The torch module does not work on rows of {width} features: {_first_line(error)}"
+                f"The torch module does not work on rows of {ports.width} features: "
+                f"{_first_line(error)}"
             ) from error
-    _check_output(output)
+    _check_output(output, ports.outputs)
     return module
 
 
-def moving_buffers(module: nn.Module, width: int) -> list[str]:
+def moving_buffers(module: nn.Module, ports: Ports) -> list[str]:
     """The names of the buffers that training changes, such as running means and counters."""
     trial = copy.deepcopy(module).train()
     with seeded(0), torch.no_grad():
-        trial(_probe(trial, width))
+        trial(_probe(trial, ports))
     return [
         name
         for name, before in module.named_buffers()
@@ -94,16 +109,27 @@ def input_type(module: nn.Module) -> torch.dtype:
     return next((p.dtype for p in module.parameters() if p.is_floating_point()), torch.float32)
 
 
-def _probe(module: nn.Module, width: int) -> Tensor:
-    return torch.rand(_PROBE_ROWS, width, dtype=input_type(module))
+def _build(factory: Callable[..., nn.Module], ports: Ports) -> nn.Module:
+    """For two classes a default stands, since one logit and two scores both serve."""
+    classes = inspect.signature(factory).parameters.get("classes")
+    if classes is None or (ports.outputs == 1 and classes.default is not classes.empty):
+        return factory(ports.width)
+    return factory(ports.width, classes=max(ports.outputs, BINARY))
 
 
-def _check_output(output: object) -> None:
+def _probe(module: nn.Module, ports: Ports) -> Tensor:
+    return torch.rand(_PROBE_ROWS, ports.width, dtype=input_type(module))
+
+
+def _check_output(output: object, outputs: int) -> None:
     shapes = [(_PROBE_ROWS,), (_PROBE_ROWS, 1), (_PROBE_ROWS, 2)]
+    wanted = "one logit, or two class scores,"
+    if outputs > 1:
+        shapes, wanted = [(_PROBE_ROWS, outputs)], f"{outputs} logits, one for each class,"
     if not isinstance(output, Tensor) or output.shape not in shapes:
         found = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else "no tensor"
         raise InputError(
-            "A torch module must return one logit, or two class scores, for each row. "
+            f"A torch module must return {wanted} for each row. "
             f"For {_PROBE_ROWS} rows it returned {found}."
         )
     step = output.grad_fn

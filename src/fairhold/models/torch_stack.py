@@ -8,6 +8,7 @@ import copy
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,7 +16,7 @@ from torch import Tensor, nn
 
 from fairhold.arrays import Floats, Ints
 from fairhold.models.shuffle import shuffled
-from fairhold.models.torch_source import CPU, as_logits, backward, input_type, seeded, trainable
+from fairhold.models.torch_source import CPU, Ports, backward, input_type, seeded, trainable
 
 CPU_VALUES, DEVICE_VALUES = 2**20, 2**28
 """The values that a stack may hold: what stays in a processor's cache, or 1 GiB in float32."""
@@ -39,7 +40,7 @@ class Stacking:
     budget: int
 
     @classmethod
-    def of(cls, module: nn.Module, width: int, training: bool) -> "Stacking | None":
+    def of(cls, module: nn.Module, ports: Ports, training: bool) -> "Stacking | None":
         """None if the module is too large, draws random numbers, branches on its values, mixes
         its rows as BatchNorm does in training, or has an operation that `vmap` lacks."""
         parameters = trainable(module)
@@ -49,7 +50,7 @@ class Stacking:
             return None
         try:
             with seeded(0, device), torch.enable_grad():
-                layouts, row_values = _try(copy.deepcopy(module).train(training), width)
+                layouts, row_values = _try(copy.deepcopy(module).train(training), ports)
         except Exception:  # the user's code, under a transform that it need not support
             return None
         return cls(layouts, 2 * size, row_values, budget)
@@ -87,7 +88,7 @@ class Stacking:
 Stacked = Callable[[Sequence[Tensor], Tensor], tuple[Tensor, list[Tensor]]]
 
 
-def stacked(module: nn.Module) -> Stacked:
+def stacked(module: nn.Module, ports: Ports) -> Stacked:
     """A function of stacked parameters, and of blocks × rows × width inputs for the first of those
     blocks. It returns their logits, and the leaves to differentiate them in."""
     names = [name for name, each in module.named_parameters() if each.requires_grad]
@@ -96,8 +97,8 @@ def stacked(module: nn.Module) -> Stacked:
 
     def logits(rows: Tensor, *values: Tensor) -> Tensor:
         parameters = dict(zip(names, values, strict=True))
-        output = torch.func.functional_call(module, parameters, (rows,), tie_weights=tied)
-        return as_logits(output, len(rows))
+        call = partial(torch.func.functional_call, module, parameters, tie_weights=tied)
+        return ports.logits(call, rows)
 
     def run(values: Sequence[Tensor], inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
         leaves = [each[: len(inputs)].detach().requires_grad_() for each in values]
@@ -120,7 +121,7 @@ def epoch_of(firsts: Ints, sizes: Ints, seeds: Ints, epoch: int, batch: int) -> 
     return rows.reshape(len(sizes), steps, batch).swapaxes(0, 1), shares
 
 
-def _try(module: nn.Module, width: int) -> tuple[tuple[tuple[int, ...], ...], int]:
+def _try(module: nn.Module, ports: Ports) -> tuple[tuple[tuple[int, ...], ...], int]:
     """Raise unless two padded blocks get the gradients that they get alone, without padding."""
     own, used, saved = trainable(module), 3, []
     device, dtype = own[0].device, input_type(module)
@@ -128,8 +129,10 @@ def _try(module: nn.Module, width: int) -> tuple[tuple[tuple[int, ...], ...], in
         each.detach() + 0.02 * torch.randn(2, *each.shape, dtype=each.dtype, device=device)
         for each in own
     ]
-    inputs = torch.rand(2, 2 * used, width, dtype=dtype, device=device)
+    inputs = torch.rand(2, 2 * used, ports.width, dtype=dtype, device=device)
     scales = (torch.arange(2 * used, device=device) < used).to(dtype).expand(2, -1)
+    if ports.outputs > 1:
+        scales = scales[..., None] * torch.randn(ports.outputs, dtype=dtype, device=device)
 
     def count(tensor: Tensor) -> Tensor:
         saved.append(tensor.numel())
@@ -140,12 +143,12 @@ def _try(module: nn.Module, width: int) -> tuple[tuple[tuple[int, ...], ...], in
         for parameter, value in zip(own, values, strict=True):
             parameter.detach().copy_(value[block])
         with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
-            logits = as_logits(module(inputs[block, :rows].clone()), rows)
+            logits = ports.logits(module, inputs[block, :rows].clone())
         return backward(logits, own, scales[block, :rows]), sum(saved)
 
     lone = [alone(block, used) for block in range(2)]
     with warnings.catch_warnings(action="error"):  # vmap warns of an operation that it lacks
-        logits, leaves = stacked(module)(values, inputs.clone())
+        logits, leaves = stacked(module, ports)(values, inputs.clone())
         together = backward(logits, leaves, scales)
     copy.deepcopy(module)  # fails if it keeps a tensor of its last call
     for block, (gradients, _) in enumerate(lone):
@@ -157,4 +160,4 @@ def _try(module: nn.Module, width: int) -> tuple[tuple[tuple[int, ...], ...], in
         tuple(sorted(range(1, g.dim()), key=lambda axis: -int(g.stride()[axis]))) for g in together
     )
     row_values = (alone(0, 2 * used)[1] - lone[0][1]) // used
-    return tuple((0, *layout) for layout in layouts), max(row_values, width)
+    return tuple((0, *layout) for layout in layouts), max(row_values, ports.width)

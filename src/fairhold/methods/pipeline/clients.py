@@ -30,7 +30,7 @@ def training_task(stages: Sequence[Stage]) -> Task:
 def _form(stages: Sequence[Stage], setup: Setup, request: Request) -> dict[str, Field]:
     form = {}
     if UNCOUNTED not in request.values:
-        form["positives"] = count_field((len(setup.strata),), Role.POSITIVES)
+        form["positives"] = count_field((setup.strata.entries,), Role.POSITIVES)
     if not stages[-1].sends_gradients:
         form["update"] = Field((setup.model.size,), Role.UPDATE)
     for stage in stages:
