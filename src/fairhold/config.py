@@ -30,7 +30,7 @@ def normalise(table: Mapping[str, Any]) -> dict[str, Any]:
         raise InputError(f"The setting {twice[0]!r} is given twice, in two spellings.")
     if isinstance(values.get("options"), dict):
         values["options"] = dict(_flatten(values["options"]))
-    for key in values.keys() & {"positive", "favourable", "missing", "trust"}:
+    for key in values.keys() & {"positive", "classes", "favourable", "missing", "trust"}:
         values[key] = _as_text(values[key])
     return values
 

@@ -16,7 +16,7 @@ Callback = Callable[..., Any]
 
 _PLACEHOLDERS = {
     "COL": ("label", "drop", "categorical", "client_column", "person", "weight"),
-    "VALUE": ("positive", "favourable", "missing"),
+    "VALUE": ("positive", "classes", "favourable", "missing"),
     "SPEC": ("sensitive",),
     "FILE": ("schema", "population", "reference"),
     "CLIENT": ("trust",),

@@ -6,6 +6,7 @@ from itertools import product
 
 from fairhold.data.source import Source
 from fairhold.errors import InputError, unknown
+from fairhold.schema.classes import check_classes, class_key, known_classes
 from fairhold.schema.declared import read_schema
 from fairhold.schema.groups import parse_spec
 from fairhold.settings import DataSettings
@@ -14,6 +15,9 @@ from fairhold.tables.kinds import Kind
 from fairhold.tables.missing import parse_missing
 from fairhold.tables.selection import nothing_selected
 from fairhold.tables.spelling import column_key, fold, quoted
+
+_ONE_CLASS = "has only one class, so there is nothing to learn."
+_FEW_CLASSES = 20
 
 
 def check_named_columns(
@@ -41,10 +45,12 @@ def check_named_columns(
 def check_federation(sources: Sequence[Source], settings: DataSettings) -> None:
     """With every table at hand, refuse what could only be a mistake."""
     label = sources[0].columns[settings.label or ""]
-    if not any(source.labels.any() for source in sources):
+    if settings.multiclass:
+        _check_classes(sources, settings)
+    elif not any(source.labels.any() for source in sources):
         raise nothing_selected(label, settings.positive or "1")
-    if all(source.labels.all() for source in sources):
-        raise label.error("has only one class, so there is nothing to learn.")
+    elif all(source.labels.all() for source in sources):
+        raise label.error(_ONE_CLASS)
     for index, spec in enumerate(settings.sensitive):
         name, selection = parse_spec(spec)
         cells = sources[0].columns[name]
@@ -56,6 +62,22 @@ def check_federation(sources: Sequence[Source], settings: DataSettings) -> None:
             found = f"only the group {quoted(groups.values())}" if groups else "no values"
             raise cells.error(f"has {found}, and fairness takes two groups.")
     _check_kinds(sources)
+
+
+def _check_classes(sources: Sequence[Source], settings: DataSettings) -> None:
+    labels = [source.columns[settings.label or ""] for source in sources]
+    held = {class_key(name or "") for source in sources for name in source.classes}
+    if len(held) < 2:
+        raise labels[0].error(_ONE_CLASS)
+    if settings.classes:
+        check_classes(settings.classes)
+        for label in labels:
+            known_classes(label, settings.classes)
+    elif len(held) > max(_FEW_CLASSES, (rows := sum(map(len, sources))) / 2):
+        raise labels[0].error(
+            f"has {len(held):,} different values in {rows:,} rows, so they are not classes. "
+            "Sort them into bands first."
+        )
 
 
 def _check_kinds(sources: Sequence[Source]) -> None:

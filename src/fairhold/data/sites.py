@@ -18,7 +18,6 @@ from fairhold.data.partition import dirichlet_split, hold_out
 from fairhold.data.source import Source, examine
 from fairhold.data.values import common_values
 from fairhold.errors import InputError
-from fairhold.objectives.strata import BINARY, stratum_of
 from fairhold.schema.comparison import refuse_initials
 from fairhold.schema.differences import refuse_plain_slips
 from fairhold.settings import MAX_CLIENTS, MIN_ROWS, Settings
@@ -166,11 +165,10 @@ def natural_clients(cells: Cells) -> tuple[tuple[str, ...], Ints]:
 
 def _dirichlet_clients(source: Source, settings: Settings) -> tuple[tuple[str, ...], Ints]:
     clients = settings.clients
-    stratum = stratum_of(source.membership.of_row, source.labels, BINARY)
     # Where the table is large enough, every client gets enough rows to report on.
     at_least = max(2, min(2 * MIN_ROWS, len(source) // (2 * clients)))
     random = generator(settings.seed, "split")
-    client = dirichlet_split(stratum, clients, settings.alpha, random, at_least)
+    client = dirichlet_split(source.stratum, clients, settings.alpha, random, at_least)
     digits = len(str(clients))
     return tuple(f"client-{number:0{digits}}" for number in range(1, clients + 1)), client
 

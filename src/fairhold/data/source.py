@@ -12,6 +12,8 @@ from fairhold.data.leaks import leaking
 from fairhold.data.persons import tie_rows
 from fairhold.data.twins import without_twins
 from fairhold.errors import InputError
+from fairhold.objectives.strata import stratum_of
+from fairhold.schema.classes import read_classes
 from fairhold.schema.comparison import compare_features, undeclared_codes
 from fairhold.schema.declared import declared_schema
 from fairhold.schema.encoding import checked_labels
@@ -37,7 +39,9 @@ class Source:
     columns: Columns
     features: list[tuple[Cells, Kind]]
     labels: Ints
-    classes: tuple[str | None, str | None]
+    """Each row's index in `classes`."""
+    classes: tuple[str | None, ...]
+    """The negative and the positive class, or with `multiclass` those that this table holds."""
     membership: Membership
     notes: list[str]
     weights: Floats | None = None
@@ -47,21 +51,26 @@ class Source:
     def __len__(self) -> int:
         return len(self.labels)
 
+    @property
+    def stratum(self) -> Ints:
+        """Each row's stratum, of the table's own groups and classes."""
+        return stratum_of(self.membership.of_row, self.labels, len(self.classes))
+
 
 def examine(frame: pl.DataFrame, origin: str, settings: DataSettings) -> Source:
     """Decide what each column is, and note everything that is left out or looks wrong."""
     if settings.label is None:
         raise InputError("Name the column to predict with --label.")
+    settings.check_label()
     columns, notes = _read(frame, origin, settings), []
     label = columns[settings.label]
-    labels = read_labels(label, settings.positive)
+    classes, labels = _read_label(label, settings)
     if not (labelled := labels >= 0).any():
         raise label.error("has no values.")
     if not labelled.all():
         notes.append(f"Left out {_some_rows(int((~labelled).sum()))} with no {label.name!r}.")
         columns, labels = _read(frame.filter(labelled), origin, settings), labels[labelled]
         label = columns[settings.label]
-    classes = class_names(label, labels, settings.positive)
     notes += merged_negatives(label, settings.positive)
     notes += undeclared_codes(columns, label.name, settings.positive, settings.sensitive)
 
@@ -93,6 +102,13 @@ def examine(frame: pl.DataFrame, origin: str, settings: DataSettings) -> Source:
         )
     weights = read_weights(columns[settings.weight]) if settings.weight else None
     return Source(columns, features, labels, classes, membership, notes, weights, draws)
+
+
+def _read_label(cells: Cells, settings: DataSettings) -> tuple[tuple[str | None, ...], Ints]:
+    if settings.multiclass:
+        return read_classes(cells)
+    labels = read_labels(cells, settings.positive, ", or make each value a class with --multiclass")
+    return class_names(cells, labels, settings.positive), labels
 
 
 def _some_rows(rows: int) -> str:

@@ -1,12 +1,12 @@
 """Each client's summary of its own rows."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 from msgspec.structs import replace
 
-from fairhold.arrays import Floats, Ints, ratio
+from fairhold.arrays import Bools, Floats, Ints, ratio
 from fairhold.data.sites import Sites
 from fairhold.data.source import Source
 from fairhold.data.values import common_values
@@ -19,8 +19,11 @@ from fairhold.tables.limits import MAX_FEATURES, MAX_NAME
 from fairhold.tables.missing import likely_codes
 
 
-def summarise(sites: Sites, min_rows: int = MIN_ROWS) -> list[Summary]:
-    """Each client's summary. No category or statistic in it rests on fewer than `min_rows`."""
+def summarise(sites: Sites, min_rows: int = MIN_ROWS, *, discreet: bool = False) -> list[Summary]:
+    """Each client's summary. No category or statistic in it rests on fewer than `min_rows`.
+
+    Clients that were dealt one table's rows know all its classes, unless they are `discreet`.
+    """
     summaries: list[Summary] = []
     for source, rows in sites.parts():
         client = sites.client[rows] - len(summaries)
@@ -37,6 +40,9 @@ def summarise(sites: Sites, min_rows: int = MIN_ROWS) -> list[Summary]:
             for cells, kind in source.features
         ]
         label = source.columns[sites.settings.label or ""].name
+        classes = [source.classes] * clients
+        if sites.settings.multiclass and (sites.own_rows or discreet):
+            classes = _common_classes(source, client, sites.held_out[rows], min_rows)
         values = (
             common_values(source, client, sites.held_out[rows], sites.settings, min_rows)
             if sites.own_rows
@@ -50,11 +56,24 @@ def summarise(sites: Sites, min_rows: int = MIN_ROWS) -> list[Summary]:
                     f"has {len(widest.categories):,} categories, and the limit for all columns "
                     f"together is {MAX_FEATURES:,}. Merge some, or leave it out with --drop."
                 )
-            summary = Summary(int(sizes[index]), own, combinations, label, source.classes)
+            summary = Summary(int(sizes[index]), own, combinations, label, classes[index])
             if values:
                 summary = replace(summary, client=sites.names[len(summaries)], values=values[index])
             summaries.append(summary)
     return summaries
+
+
+def _common_classes(
+    source: Source, client: Ints, held_out: Bools, min_rows: int
+) -> list[tuple[str | None, ...]]:
+    counts = np.zeros((client.max() + 1, len(source.classes), 2), int)
+    np.add.at(counts, (client, source.labels, held_out.astype(int)), 1)
+    named = counts[..., 0] >= min_rows
+    unnamed = np.count_nonzero(counts.any(axis=-1) & ~named, axis=1) > 0
+    return [
+        (*compress(source.classes, common), *[None] * others)
+        for common, others in zip(named, unnamed.tolist(), strict=True)
+    ]
 
 
 def _combinations(source: Source, client: Ints, clients: int) -> Iterator[list[Combination]]:

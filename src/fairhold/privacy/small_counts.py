@@ -9,7 +9,6 @@ import numpy as np
 from fairhold.arrays import Bools, Floats, Ints
 from fairhold.data.sites import Sites
 from fairhold.data.summaries import summarise
-from fairhold.objectives.strata import BINARY, stratum_of
 from fairhold.schema.summary import ColumnSummary, Summary
 from fairhold.storage import pack
 
@@ -21,7 +20,7 @@ def summarise_discreetly(sites: Sites, min_rows: int) -> list[Summary]:
         msgspec.structs.replace(
             summary, columns=[_coarse(each, summary.rows, min_rows) for each in summary.columns]
         )
-        for summary in summarise(replace(sites, held_out=unseen), min_rows)
+        for summary in summarise(replace(sites, held_out=unseen), min_rows, discreet=True)
     ]
 
 
@@ -82,9 +81,7 @@ def blend_scores(scores: Floats, offsets: Ints, min_rows: int) -> Floats:
 
 
 def _cells(sites: Sites) -> Ints:
-    strata = np.concatenate(
-        [stratum_of(s.membership.of_row, s.labels, BINARY) for s in sites.sources]
-    )
+    strata = np.concatenate([source.stratum for source in sites.sources])
     cell: Ints = sites.client.astype(np.int64) * (int(strata.max()) + 1) + strata
     return 2 * cell + sites.held_out
 

@@ -86,7 +86,11 @@ def _summarise(
     coded = {source.columns.get(name) for name in settings.categorical}
     sizes = poll.rows()
     groups = poll.tally(*_group_votes(source, settings))
-    classes = _classes(label, source.labels, settings.positive, poll)
+    classes = (
+        _common_classes(label, sizes, poll)
+        if settings.multiclass
+        else _classes(label, source.labels, settings.positive, poll)
+    )
     columns = [_Column.polled(cells, cells in coded, poll) for cells, _ in source.features]
     summaries = []
     for client, rows in enumerate(sizes):
@@ -207,14 +211,24 @@ def _group_votes(source: Source, settings: DataSettings) -> tuple[list[Combinati
     return [tuple(n[i] for n, i in zip(names, each, strict=True)) for each in held], chosen.ravel()
 
 
+def _common_classes(label: Cells, sizes: list[int], poll: Poll) -> list[tuple[str | None, ...]]:
+    """Each row votes for its class as that row spells it."""
+    texts, spelling = np.unique(np.array(label.distinct.texts, object), return_inverse=True)
+    tallies = poll.tally(texts.tolist(), label.distinct.per_row(spelling))
+    return [
+        (*tally, *[None] * (rows - sum(tally.values()) > poll.threshold))
+        for tally, rows in zip(tallies, sizes, strict=True)
+    ]
+
+
 def _classes(
     label: Cells, labels: Ints, positive: str | None, poll: Poll
-) -> list[tuple[str | None, str | None]]:
+) -> list[tuple[str | None, ...]]:
     if positive is not None and as_range(positive):
         return [(rest(positive), positive)] * (int(poll.client.max()) + 1)
     texts, spelling = np.unique(np.array(label.distinct.texts, object), return_inverse=True)
     choices = [(text, side) for text in texts for side in (0, 1)]
-    classes = []
+    classes: list[tuple[str | None, ...]] = []
     for tally in poll.tally(choices, 2 * label.distinct.per_row(spelling) + labels):
         no, yes = ([text for text, side in tally if side == y] for y in (0, 1))
         if positive is not None and len(no) > 1:

@@ -9,19 +9,18 @@ import msgspec
 import numpy as np
 
 from fairhold.errors import InputError
+from fairhold.schema.class_agreement import agree_classes, classes_left_out
 from fairhold.schema.declared import declared_schema
 from fairhold.schema.definition import CLIP, Category, Quantity, Schema, in_order
 from fairhold.schema.differences import compare_sites
 from fairhold.schema.groups import Combination, check_strata, combination_key
-from fairhold.schema.labels import label_key, rest
 from fairhold.schema.summary import Summary
 from fairhold.schema.vetting import Description, Vetted, Vetter, unify_padding
 from fairhold.schema.votes import admit, capped, plurality, winsorised_mean
 from fairhold.settings import MIN_ROWS, DataSettings
 from fairhold.tables.kinds import keeps_raw_numbers
 from fairhold.tables.limits import MAX_COLUMNS, MAX_FEATURES, MAX_STRATA
-from fairhold.tables.selection import as_range
-from fairhold.tables.spelling import column_key, fold, natural, quoted, shortest
+from fairhold.tables.spelling import column_key, natural, quoted, shortest
 
 _OWN_COMBINATIONS = 96
 _OWN_CATEGORIES = 300
@@ -38,9 +37,13 @@ def agree(summaries: Sequence[Summary], settings: DataSettings, tolerate: int) -
     unify_padding(vetted, len(settings.sensitive))
     differences = compare_sites(vetted, settings, tolerate)
     if settings.schema:
-        return msgspec.structs.replace(declared_schema(settings), notes=tuple(differences))
+        schema = declared_schema(settings)
+        differences += classes_left_out(vetted, schema.classes, settings, tolerate)
+        return msgspec.structs.replace(schema, notes=tuple(differences))
     if not summaries:
         raise InputError("No client described its table, so no schema can be agreed.")
+    classes = agree_classes(vetted, settings, tolerate)
+    differences += classes_left_out(vetted, classes, settings, tolerate)
     remarks: Remarks = defaultdict(list)
     quantities, coded, codes = [], {}, []
     for claims in _columns(vetted, tolerate, remarks):
@@ -63,7 +66,7 @@ def agree(summaries: Sequence[Summary], settings: DataSettings, tolerate: int) -
     notes = differences + [f"{remark}: {quoted(names, 20)}." for remark, names in remarks.items()]
     if not quantities and not categories:
         raise InputError(" ".join(["No column is left to learn from.", *notes]))
-    combinations, unconfirmed, overflow = _combinations(vetted, settings, tolerate)
+    combinations, unconfirmed, overflow = _combinations(vetted, settings, tolerate, len(classes))
     if overflow:
         notes.append(
             "A client named more groups than the others can confirm. Its rows in the rarest of "
@@ -74,7 +77,8 @@ def agree(summaries: Sequence[Summary], settings: DataSettings, tolerate: int) -
     return Schema(
         label=plurality(labels or [label]),
         positive=settings.positive,
-        classes=_classes(vetted, settings.positive, tolerate),
+        multiclass=settings.multiclass,
+        classes=classes,
         sensitive=settings.sensitive,
         combinations=combinations,
         unconfirmed=unconfirmed,
@@ -200,16 +204,16 @@ def _category(
 
 
 def _combinations(
-    vetted: Sequence[Vetted], settings: DataSettings, f: int
+    vetted: Sequence[Vetted], settings: DataSettings, f: int, classes: int
 ) -> tuple[tuple[Combination, ...], tuple[Combination, ...], bool]:
     """The combinations of groups, those that f liars could have made up, and whether more came."""
     holders = Counter(key for summary in vetted for key in summary.combinations)
-    check_strata(sum(count > f for count in holders.values()), settings.sensitive)
+    check_strata(sum(count > f for count in holders.values()), settings.sensitive, classes)
     lists = [list(summary.combinations) for summary in vetted]
-    keys = admit(lists, f, _OWN_COMBINATIONS, MAX_STRATA // 2)
+    keys = admit(lists, f, _OWN_COMBINATIONS, MAX_STRATA // classes)
     if overflow := len(keys) < len(holders):
         no_group = ("",) * len(settings.sensitive)
-        keys = list(dict.fromkeys([*keys[: MAX_STRATA // 2 - 1], no_group]))
+        keys = list(dict.fromkeys([*keys[: MAX_STRATA // classes - 1], no_group]))
     if not keys:
         raise InputError("No client named a group, so no schema can be agreed.")
     names = defaultdict(list)
@@ -227,20 +231,3 @@ def _combinations(
     ordered = in_order(combinations, settings.sensitive)
     unconfirmed = tuple(each for each in ordered if holders[combination_key(each)] <= f)
     return ordered, unconfirmed, overflow
-
-
-def _classes(vetted: Sequence[Vetted], positive: str | None, f: int) -> tuple[str, str]:
-    if positive is not None and as_range(positive):
-        return rest(positive), positive
-    noes, yeses = ([name for each in vetted if (name := each.classes[y])] for y in (0, 1))
-    if positive is None:
-        noes = [name for name in noes if label_key(name) == "0"]
-        yeses = [name for name in yeses if label_key(name) == "1"]
-        return plurality(noes or ["0"]), plurality(yeses or ["1"])
-    yes = plurality(
-        [name for name in yeses if label_key(name) == label_key(positive)] or [positive]
-    )
-    noes = [name for name in noes if fold(name) != fold(yes)] or [rest(yes)]
-    key = plurality(map(label_key, noes))
-    alike = [name for name in noes if label_key(name) == key]
-    return plurality(alike) if len(noes) - len(alike) <= f else rest(yes), yes

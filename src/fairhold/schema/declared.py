@@ -8,6 +8,8 @@ from typing import Any
 import msgspec
 
 from fairhold.errors import InputError
+from fairhold.objectives.strata import BINARY
+from fairhold.schema.classes import check_classes, class_key
 from fairhold.schema.definition import VERSION, Schema
 from fairhold.schema.groups import Combination, check_strata, parse_spec
 from fairhold.schema.labels import rest
@@ -32,9 +34,13 @@ def read_schema(path: str | Path) -> Schema:
         if "groups" in fields:
             groups = msgspec.convert(fields.pop("groups"), dict[str, list[str]])
             fields |= {"sensitive": list(groups), "combinations": _combinations(groups)}
+        if isinstance(classes := fields.get("classes"), list):
+            fields["classes"] = [str(each) if type(each) is int else each for each in classes]
         if isinstance(positive := fields.get("positive"), str):
             fields.setdefault("classes", (rest(positive), positive))
         schema = msgspec.convert(fields, Schema)
+        if len(schema.classes) > BINARY:
+            schema = msgspec.structs.replace(schema, multiclass=True)
         _check(schema)
     except OSError as error:
         raise InputError(f"The schema {path} cannot be read: {error.strerror}.") from None
@@ -46,9 +52,14 @@ def read_schema(path: str | Path) -> Schema:
 def declared_schema(settings: DataSettings) -> Schema:
     """The schema that the settings name. It must not contradict them."""
     schema = read_schema(settings.schema or "")
+    if settings.multiclass and schema.positive is not None:
+        raise InputError(
+            f"--multiclass differs from the schema {settings.schema}, which has a positive value."
+        )
     for flag, given, declared, key in (
         ("label", [settings.label], [schema.label], column_key),
         ("positive", [settings.positive], [schema.positive or schema.classes[1]], fold),
+        ("classes", settings.classes, schema.classes, class_key),
         ("sensitive", settings.sensitive, schema.sensitive, column_key),
     ):
         if any(given) and [key(each or "") for each in given] != list(map(key, declared)):
@@ -58,6 +69,7 @@ def declared_schema(settings: DataSettings) -> Schema:
             )
     return msgspec.structs.replace(
         schema,
+        multiclass=schema.multiclass or settings.multiclass,
         sensitive=settings.sensitive or schema.sensitive,
         intersections=schema.intersections or settings.intersections,
         missing=tuple(dict.fromkeys([*schema.missing, *settings.missing])),
@@ -83,7 +95,11 @@ def _check(schema: Schema) -> None:
         raise ValueError("Each combination needs one group for each sensitive attribute")
     if len(schema.combination_index) < len(schema.combinations):
         raise ValueError("It names a group twice")
-    check_strata(len(schema.combinations), schema.sensitive)
+    if schema.multiclass:
+        check_classes(schema.classes)
+        if schema.positive is not None:
+            raise ValueError("It has a positive value, though each value is a class")
+    check_strata(len(schema.combinations), schema.sensitive, len(schema.classes))
     if not 0 < schema.width <= MAX_FEATURES:
         raise ValueError(f"It has {schema.width:,} features, not 1 to {MAX_FEATURES:,}")
     names = [schema.label, *schema.columns]

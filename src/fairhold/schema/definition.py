@@ -63,6 +63,8 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True, dict=True, forbid_unknow
     label: str
     positive: str | None = None
     """The label's positive value or range. Without one, it is 1, true or yes."""
+    multiclass: bool = False
+    """Whether each value of the label is a class, and none is the positive one."""
     classes: Annotated[tuple[str, ...], Meta(min_length=2)] = ("0", "1")
     """What each prediction is called. Of two, the negative one is first."""
     sensitive: tuple[str, ...]

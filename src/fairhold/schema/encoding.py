@@ -7,6 +7,7 @@ import polars as pl
 from fairhold.arrays import Ints
 from fairhold.errors import InputError
 from fairhold.objectives.strata import stratum_of
+from fairhold.schema.classes import known_classes
 from fairhold.schema.definition import Category, Schema, in_order
 from fairhold.schema.features import Features
 from fairhold.schema.groups import Membership, check_strata, combination_key, read_membership
@@ -41,7 +42,7 @@ def covering(frame: pl.DataFrame, schema: Schema) -> Schema:
     combinations = set(schema.combinations)
     for each in read_membership(schema.read(frame), schema.sensitive).combinations:
         combinations.add(tuple(map(spelt.get, enumerate(schema.known_key(each)), each)))
-    check_strata(len(combinations), schema.sensitive)
+    check_strata(len(combinations), schema.sensitive, len(schema.classes))
     return msgspec.structs.replace(schema, combinations=in_order(combinations, schema.sensitive))
 
 
@@ -87,6 +88,8 @@ def slots_of(cells: Cells, category: Category, schema: Schema) -> Ints:
 
 def checked_labels(cells: Cells, schema: Schema) -> Ints:
     """Each row's label. A table whose classes are not those of the schema is refused."""
+    if schema.multiclass:
+        return known_classes(cells, schema.classes)
     labels = read_labels(cells, schema.positive)
     no, yes = schema.classes
     # Otherwise the classes are not values of the label, but names for them.

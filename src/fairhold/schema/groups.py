@@ -58,14 +58,13 @@ def read_membership(columns: Columns, specs: Sequence[str]) -> Membership:
     return Membership(combinations, of_row)
 
 
-def check_strata(combinations: int, specs: Sequence[str]) -> None:
+def check_strata(combinations: int, specs: Sequence[str], classes: int = BINARY) -> None:
     """Refuse more combinations of groups than the limit allows."""
-    if BINARY * combinations > MAX_STRATA:
+    if classes * combinations > MAX_STRATA:
         raise InputError(
-            f"The groups of {', '.join(specs)} and the label make {BINARY * combinations:,} "
-            "strata or "
-            f"more, and the limit is {MAX_STRATA:,}. Use fewer attributes, or set one value or "
-            "range against the rest, as in age=30..60."
+            f"The groups of {', '.join(specs)} and the label make {classes * combinations:,} "
+            f"strata or more, and the limit is {MAX_STRATA:,}. Use fewer attributes, or set one "
+            "value or range against the rest, as in age=30..60."
         )
 
 

@@ -6,13 +6,15 @@ import numpy as np
 
 from fairhold.arrays import Ints
 from fairhold.errors import unknown
+from fairhold.objectives.strata import BINARY
+from fairhold.schema.classes import class_key
 from fairhold.tables.cells import Cells
 from fairhold.tables.codes import unpadded
 from fairhold.tables.selection import NO, YES, as_range, matching, nothing_selected, select
 from fairhold.tables.spelling import DASHES, fold, quoted
 
 
-def read_labels(cells: Cells, positive: str | None) -> Ints:
+def read_labels(cells: Cells, positive: str | None, advice: str = "") -> Ints:
     """Each row's label: 1, 0, or -1 where it is missing."""
     if positive is not None and as_range(positive):
         return select(cells, positive)
@@ -23,7 +25,8 @@ def read_labels(cells: Cells, positive: str | None) -> Ints:
     if positive is None and (not bare <= YES | NO or {"0", "-1"} <= bare):
         raise cells.error(
             f"holds {quoted(values.values())}. Say which value is the positive outcome with "
-            "--positive, or give a range such as 1..4. Declare any code for none with --missing."
+            f"--positive, or give a range such as 1..4{advice if len(values) > 2 else ''}. "
+            "Declare any code for none with --missing."
         )
     wanted = _positives(values, positive)
     # One site may hold a single class. Several values, none of them positive, are a slip.
@@ -85,7 +88,7 @@ def merged_negatives(cells: Cells, positive: str | None) -> list[str]:
 
 def class_index(value: str, classes: tuple[str, ...]) -> int:
     """Which of the classes a user means."""
-    for key in (fold, label_key):
+    for key in (fold, class_key, label_key)[: 3 if len(classes) == BINARY else 2]:
         if key(value) in (answers := list(map(key, classes))):
             return answers.index(key(value))
     raise unknown("value of the label", value, classes)

@@ -34,8 +34,9 @@ class Summary(msgspec.Struct, frozen=True):
     combinations: list[Combination]
     """The combinations of groups that it holds, the commonest first."""
     label: str
-    classes: tuple[str | None, str | None]
-    """Its names for the negative and the positive class, where it has them."""
+    classes: tuple[str | None, ...]
+    """Its names for the negative and the positive class, where it has them. With `multiclass`,
+    its classes that are common enough to name, and then `None` if it has others."""
     client: str = ""
     """Its name. A client that was dealt its rows at random has none, and is not compared."""
     values: list[dict[str, float]] = []

@@ -12,7 +12,7 @@ from fairhold.schema.groups import Combination, combination_key, parse_spec
 from fairhold.schema.labels import rest
 from fairhold.schema.summary import MAX_VALUES, ColumnSummary, Summary
 from fairhold.tables.codes import padded_at_some
-from fairhold.tables.limits import MAX_COLUMNS, MAX_FEATURES, MAX_NAME, MAX_STRATA
+from fairhold.tables.limits import MAX_CLASSES, MAX_COLUMNS, MAX_FEATURES, MAX_NAME, MAX_STRATA
 from fairhold.tables.missing import is_code
 from fairhold.tables.spelling import MISSING, column_key, fold
 
@@ -63,7 +63,8 @@ class Vetter:
                 claim = Description(possible, client, position, summary.rows, categories)
                 columns.setdefault(self._column_key(column.name), claim)
         combinations = filter(self._is_combination, summary.combinations[: MAX_STRATA // 2])
-        classes = tuple(name if name and self._key(name) else None for name in summary.classes)
+        named = summary.classes[: MAX_CLASSES + 1]
+        classes = tuple(name if name and self._key(name) else None for name in named)
         return Vetted(
             columns,
             {combination_key(each): each for each in combinations},

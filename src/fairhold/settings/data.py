@@ -5,6 +5,8 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
+from fairhold.errors import InputError
+
 MAX_CLIENTS = 5_000
 
 
@@ -21,6 +23,10 @@ class DataSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     positive: Annotated[
         str | None, described("The label's positive value, or a range such as 1..4.")
     ] = None
+    multiclass: Annotated[bool, described("Make each of the label's values a class.")] = False
+    classes: Annotated[
+        tuple[str, ...], described("With --multiclass, declare each class, in order.")
+    ] = ()
     sensitive: Annotated[
         tuple[str, ...], described("Groups to be fair between: sex, race=White or age=30..60.")
     ] = ()
@@ -54,3 +60,13 @@ class DataSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     model: Annotated[
         str, described("additive, logistic, mlp, or a torch module as package:function.")
     ] = "additive"
+
+    def check_label(self) -> None:
+        """Refuse settings that read the label in two ways."""
+        if self.multiclass and self.positive is not None:
+            raise InputError(
+                "--positive sets one value against the rest, and --multiclass makes each value a "
+                "class. Give only one of them."
+            )
+        if self.classes and not self.multiclass:
+            raise InputError("--classes needs --multiclass.")
