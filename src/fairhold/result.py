@@ -44,7 +44,8 @@ class ScoreQuality(msgspec.Struct, frozen=True):
 
 
 class GroupRates(msgspec.Struct, frozen=True):
-    """How the model treats one group."""
+    """How the model treats one group. Of more than two classes, the rates of a yes are undefined
+    here, and given for each class in `Evaluation.classes`."""
 
     group: str
     positive_rate: Rate
@@ -55,6 +56,11 @@ class GroupRates(msgspec.Struct, frozen=True):
     """Its rate of the favourable answer over the highest group's."""
     impact_interval: Interval | None = None
     scores: ScoreQuality | None = None
+
+    @property
+    def rows(self) -> int:
+        """The group's rows, with or without labels."""
+        return self.positive_rate.rows
 
 
 class Gaps(msgspec.Struct, frozen=True):
@@ -70,7 +76,7 @@ class AttributeRates(msgspec.Struct, frozen=True):
 
     groups: list[GroupRates]
     gaps: dict[str, float | None]
-    """By metric."""
+    """By metric: the largest over the classes."""
     intervals: dict[str, Interval | None]
     """By metric: a 95% interval for the gap on unseen rows."""
     disparate_impact: float | None
@@ -97,11 +103,16 @@ class Evaluation(msgspec.Struct, frozen=True):
     recall: Rate | None = None
     precision: Rate | None = None
     scores: ScoreQuality | None = None
+    classes: dict[str, "Evaluation"] = {}
+    """Of more than two classes: each one's figures as the yes, with all the others as the no."""
+    confusion: dict[str, list[float]] = {}
+    """For each of those with enough rows, the share of them that gets each answer, to 0.01."""
 
     @property
     def rows(self) -> int:
         """The rows that were counted, with or without labels."""
-        return (self.positive_rate or self.accuracy).rows
+        counted = next(iter(self.classes.values()), self)
+        return (counted.positive_rate or counted.accuracy).rows
 
     def gaps(self, metrics: Iterable[str]) -> dict[str, float | None]:
         """Each attribute's largest gap in these metrics. It is undefined if any of them is."""

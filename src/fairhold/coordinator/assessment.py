@@ -20,6 +20,7 @@ from fairhold.metrics.bound import Claims, Rates
 from fairhold.metrics.clients import scarce_groups
 from fairhold.metrics.evaluation import Reading
 from fairhold.metrics.guarantee import Guarantee, establish
+from fairhold.objectives.strata import BINARY
 from fairhold.provenance import today, versions
 from fairhold.result import ClientRecord, Progress, Result, Verdict
 from fairhold.settings import Settings
@@ -129,7 +130,7 @@ def observe(server: Server, task: Task, state: State) -> Progress:
 
 
 def assess(
-    settings: Settings, server: Server, course: Course, findings: Findings, attackers: Bools | None
+    settings: Settings, server: Server, course: Course, findings: Findings, attackers: Bools | None, classes: Sequence[str],
 ) -> Result:
     """Do the last exchange, on the model to be saved, and draw up the result."""
     setup, state, clients = server.setup, course.state, len(server.names)
@@ -147,9 +148,10 @@ def assess(
     reading = Reading(
         setup.strata,
         settings.metrics,
-        setup.favourable,
+        setup.favourable if len(classes) == BINARY or settings.favourable else None,
         small_groups=own.small_groups,
         grid=logit_grid(findings.calibration),
+        classes=classes,
     )
     exact = attackers is not None and settings.protect is False
     measured = measure(

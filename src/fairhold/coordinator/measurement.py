@@ -92,7 +92,7 @@ def _counts(server: Server, replies: Replies) -> tuple[Counts, Counts]:
     training = Counts.of(roll.rows, field("positives"), roll.mass, squares)
     people, squares = (field(f"held_out_{each}", "held_out_rows") for each in ("people", "squares"))
     held_out = Counts.of(people, field("held_out_positives"), weight, squares)
-    if not (scores := field("scores")).any():
+    if "scores" not in replies.fields or not (scores := field("scores")).any():
         return training, held_out
     if server.setup.settings.holdout:
         return training, held_out.with_histogram(scores, DECISION)

@@ -142,7 +142,7 @@ def coordinate(
         method, server, partial(observe, server, next(iter(method.tasks), CENSUS)), progress, saved
     )
     findings = method.finish(course.state, server)
-    result = assess(settings, server, course, findings, attackers)
+    result = assess(settings, server, course, findings, attackers, schema.classes)
     return Run(
         msgspec.structs.replace(
             result, notes=[*schema.notes, *server.shortfall(), *result.notes], data_hashes=hashes

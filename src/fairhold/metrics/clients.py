@@ -14,7 +14,7 @@ from fairhold.metrics.evaluation import Reading
 from fairhold.metrics.intervals import effective_rows, gap_interval
 from fairhold.metrics.scores import LEAST_TO_SHOW
 from fairhold.metrics.sets import Sets
-from fairhold.objectives.strata import Attribute
+from fairhold.objectives.strata import BINARY, Attribute
 from fairhold.result import ClientRecord, Interval
 
 
@@ -32,7 +32,10 @@ def client_records(
 
     Unless `exact`, they are safe to publish beside the sums over the `pooled` clients.
     """
-    withheld = np.zeros(len(names), bool) if exact else withheld_clients(rows, pooled)
+    # Of more than two classes, a record gives no count by label.
+    binary = reading.strata.classes == BINARY
+    cells = rows if binary else reading.strata.by_label(rows).sum(axis=-1)
+    withheld = np.zeros(len(names), bool) if exact else withheld_clients(cells, pooled)
     totals, attributes = rows.sum(axis=1), reading.strata.attributes
     unnumbered = np.zeros_like(withheld) if exact else withheld_clients(totals[:, None], pooled)
     held = [rows @ attribute.members.T for attribute in attributes]
@@ -62,7 +65,7 @@ def client_records(
             influence=float(influence[client]),
             positive_labels=(
                 int(rows[client] @ reading.strata.labels)
-                if reading.labelled and not withheld[client]
+                if binary and reading.labelled and not withheld[client]
                 else None
             ),
             groups=by_group(held, client, int),
@@ -89,10 +92,11 @@ def _own_gaps(counts: Counts, reading: Reading) -> list[tuple[float | None, Inte
     """Each client's largest gap, among the groups of which it has enough rows."""
     tables = [
         (
-            gaps.rates(counts.weight, counts.positives, members),
-            effective_rows(counts.weight @ members.T, counts.squares @ members.T),
+            gaps.rates(each.weight, each.positives, members),
+            effective_rows(each.weight @ members.T, each.squares @ members.T),
         )
-        for attribute in reading.strata.attributes
+        for each in counts.against_rest(reading.strata)
+        for attribute in reading.against_rest.strata.attributes
         for members in attribute.comparisons(*reading.metrics)
     ]
     found: list[tuple[float | None, Interval | None]] = []

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
+from functools import partial
 
 import numpy as np
 
 from fairhold.arrays import Bools, Floats
-from fairhold.objectives.strata import BINARY, by_label
+from fairhold.metrics.gaps import classes_of, per_entry
+from fairhold.objectives.strata import BINARY, Strata, by_label
 
 DISTORTION = 0.05
 """A figure is withheld if more than this share of its people may be under the wrong label."""
@@ -24,11 +26,11 @@ class Counts:
     squares: Floats
     """The sum of squared weights."""
     positives: Floats
-    """The weight of the rows that are predicted positive."""
+    """The weight of the rows that get each counted answer. This alone is by entry."""
     above: Floats
     """The weight at or above each threshold of a grid, which is the first axis. It may be empty."""
     relabelled: Floats
-    """The most people who were moved to or from the other label, to hide a small count."""
+    """The most people who were moved to or from another label, to hide a small count."""
 
     @classmethod
     def of(
@@ -38,10 +40,27 @@ class Counts:
         weight: Floats | None = None,
         squares: Floats | None = None,
     ) -> "Counts":
-        """The counts of decisions, with no histogram. No more can get a yes than there are."""
+        """The counts of decisions, with no histogram. No more can get an answer than exist."""
         weight, squares = (rows if each is None else each for each in (weight, squares))
         above, none = np.empty((0, *rows.shape)), np.zeros(rows.shape)
-        return cls(rows, weight, squares, np.minimum(positives, weight), above, none)
+        positives = np.minimum(positives, per_entry(weight, positives))
+        return cls(rows, weight, squares, positives, above, none)
+
+    @property
+    def classes(self) -> int:
+        """The number of classes."""
+        return classes_of(self.rows, self.positives)
+
+    def against_rest(self, strata: Strata) -> list["Counts"]:
+        """For each counted answer, the counts of two classes: its own, and all the others."""
+        if self.classes == BINARY:
+            return [self]
+        by_stratum = (self.rows, self.weight, self.squares)
+        rows, weight, squares = (strata.against_rest(strata.per_entry(each)) for each in by_stratum)
+        moved = np.swapaxes(strata.by_label(self.relabelled), -1, -2).repeat(BINARY, axis=-1)
+        whole = Counts.of(rows, strata.against_rest(self.positives), weight, squares)
+        whole = replace(whole, relabelled=moved)
+        return [whole.map(partial(np.take, indices=each, axis=-2)) for each in strata.answers]
 
     def with_histogram(self, above: Floats, decision: int | None = None) -> "Counts":
         """With a site's histogram, whose thresholds are its last axis.
@@ -61,14 +80,19 @@ class Counts:
 
     def labels_hold(self, among: Floats) -> bool:
         """Whether hiding small counts can have moved a share of these rows only a little."""
-        moved = (
-            by_label(self.relabelled * (among > 0), BINARY).sum(axis=0).max()
-        )  # each is in both labels
+        ends = by_label(self.relabelled * (among > 0), self.classes).sum(axis=0)
+        moved = max(ends.max(), ends.sum() / 2)  # each is in two labels
         return bool(moved <= DISTORTION * (among @ self.rows))
 
     def map(self, change: Callable[[Floats], Floats]) -> "Counts":
-        """The same change to every array."""
-        return Counts(*(change(getattr(self, field.name)) for field in fields(self)))
+        """The same change to every array. It must act on the last axes, and keep the first."""
+        answers = self.positives.reshape(*self.rows.shape, -1)
+        changed = np.moveaxis(change(np.moveaxis(answers, -1, 0)), 0, -1)
+        others = (field.name for field in fields(self) if field.name != "positives")
+        return Counts(
+            positives=changed.reshape(*changed.shape[:-2], -1),
+            **{name: change(getattr(self, name)) for name in others},
+        )
 
     def __add__(self, other: "Counts") -> "Counts":
         names = (field.name for field in fields(self))

@@ -15,7 +15,7 @@ from fairhold.settings import MIN_ROWS
 
 MERGED = (
     f"No count of fewer than {MIN_ROWS} people is published. Where a group has so few with one "
-    "outcome, they are counted with its other outcome, and a whole group of so few is counted "
+    "outcome, they are counted with its commonest one, and a whole group of so few is counted "
     "with the largest. So accuracy and error rates can be off by those few people, and a figure "
     f"is withheld if they could be over {DISTORTION:.0%} of its people. The verdict and its bounds "
     "use the counts as they came."
@@ -34,7 +34,9 @@ def small(rows: Array) -> Bools:
 
 def shows_small_count(rows: Floats, strata: Strata) -> bool:
     """Whether some group, or the rows in no group, has only a few rows of one label."""
-    labels = np.eye(BINARY)[strata.labels]
+    if not strata.attributes:
+        return bool(small(rows).any())
+    labels = np.eye(strata.classes)[strata.labels]
     return any(
         small((np.vstack([each.members, each.group_of_stratum < 0]) * rows) @ labels).any()
         for each in strata.attributes
@@ -44,14 +46,14 @@ def shows_small_count(rows: Floats, strata: Strata) -> bool:
 def publishable(counts: Counts, strata: Strata) -> Counts:
     """Pooled counts with each small stratum merged into another, if a report would show one.
 
-    It joins the other label of its own groups, which leaves their rates of yes exact. Where
-    that is still too few, they join the largest stratum.
+    It joins the commonest label of its own groups, which leaves their rates of each answer exact.
+    Where that is still too few, they join the largest stratum.
     """
     if not shows_small_count(counts.rows, strata):
         return counts
-    rows, index = by_label(counts.rows, BINARY), np.arange(len(strata))
-    combination = combination_of(index, BINARY)
-    commoner = stratum_of(combination, rows.argmax(axis=1)[combination], BINARY)
+    rows, index = strata.by_label(counts.rows), np.arange(len(strata))
+    combination = combination_of(index, strata.classes)
+    commoner = stratum_of(combination, rows.argmax(axis=1)[combination], strata.classes)
     place = np.where(small(counts.rows), commoner, index)
     merged = np.bincount(place, counts.rows, len(strata))
     place = np.where(small(merged)[place], merged.argmax(), place)

@@ -1,7 +1,9 @@
 """Every figure that is reported about a model, from one table of counts."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import product
 from typing import get_args
 
 import numpy as np
@@ -10,7 +12,7 @@ from fairhold.arrays import Floats, ratio
 from fairhold.metrics import gaps
 from fairhold.metrics.counts import Counts
 from fairhold.metrics.intervals import effective_rows, gap_interval, ratio_interval, wilson
-from fairhold.metrics.scores import Thresholds, score_quality
+from fairhold.metrics.scores import LEAST_TO_SHOW, Thresholds, score_quality
 from fairhold.objectives.strata import BINARY, Attribute, Strata, by_label
 from fairhold.result import (
     AttributeRates,
@@ -32,12 +34,29 @@ class Reading:
     strata: Strata
     metrics: tuple[Metric, ...] = ("spd",)
     """The metrics that have the target."""
-    favourable: int = 1
-    """The answer that people want."""
+    favourable: int | None = 1
+    """The answer that people want. Of more than two classes, none need be."""
     labelled: bool = True
-    """Rows without labels are counted in the strata of the negative label."""
+    """Rows without labels are counted in the strata of the first label."""
     small_groups: Mapping[str, Collection[str]] = field(default_factory=dict)
     grid: Thresholds = field(default_factory=lambda: Thresholds(np.empty(0)))
+    classes: Sequence[str] = ()
+    """The classes' names, which only more than two need."""
+
+    @cached_property
+    def against_rest(self) -> "Reading":
+        """What each of `Counts.against_rest` means."""
+        if self.strata.classes == BINARY:
+            return self
+        attributes = tuple(
+            Attribute(
+                each.name,
+                each.groups,
+                self.strata.by_label(each.group_of_stratum)[:, 0].repeat(BINARY),
+            )
+            for each in self.strata.attributes
+        )
+        return replace(self, strata=Strata(attributes), favourable=1)
 
     def covered(self, attribute: Attribute) -> Floats:
         """A column with a 1 for each group that the verdict covers."""
@@ -51,12 +70,14 @@ class Reading:
 
 def evaluate(counts: Counts, reading: Reading) -> Evaluation:
     """Accuracy, and each attribute's rates and gaps, with their intervals."""
+    if counts.classes > BINARY:
+        return _of_many_classes(counts, reading)
     labels, everyone = reading.strata.labels, np.ones(len(reading.strata))
     known = everyone * reading.labelled
     flagged = ratio(counts.positives, counts.weight) * known
     return Evaluation(
         accuracy=_by_label(gaps.correct(counts.weight, counts.positives), known, counts),
-        majority_accuracy=gaps.defined(gaps.majority_accuracy(counts.weight * known)),
+        majority_accuracy=gaps.defined(gaps.majority_accuracy(counts.weight * known, BINARY)),
         attributes={
             attribute.name: _attribute_rates(counts, attribute, reading)
             for attribute in reading.strata.attributes
@@ -67,6 +88,51 @@ def evaluate(counts: Counts, reading: Reading) -> Evaluation:
         precision=_by_label(counts.weight * labels, flagged, counts),
         scores=_scores(counts, known, reading),
     )
+
+
+def _of_many_classes(counts: Counts, reading: Reading) -> Evaluation:
+    """Each class against the rest, and over them all the accuracy and the largest gaps."""
+    strata, each_class = reading.strata, counts.against_rest(reading.strata)
+    own = [evaluate(each, reading.against_rest) for each in each_class]
+    known = np.ones(len(strata)) * reading.labelled
+    correct, undefined = gaps.correct(counts.weight, counts.positives), Rate(0, 0, None, None)
+
+    def over_classes(attribute: Attribute, two_way: Attribute) -> AttributeRates:
+        favoured = own[reading.favourable or 0].attributes[attribute.name]
+        groups = [
+            GroupRates(
+                group.group,
+                Rate(0, group.rows, None, None),
+                undefined,
+                undefined,
+                _by_label(correct, member * known, counts),
+                *(() if reading.favourable is None else (group.impact_ratio, group.impact_interval)),
+            )
+            for group, member in zip(favoured.groups, attribute.members, strict=True)
+        ]
+        return _compared(groups, each_class, two_way, reading)
+
+    pairs = zip(strata.attributes, reading.against_rest.strata.attributes, strict=True)
+    majority = gaps.majority_accuracy(counts.weight * known, strata.classes)
+    return Evaluation(
+        accuracy=_by_label(correct, known, counts),
+        majority_accuracy=gaps.defined(majority),
+        attributes={pair[0].name: over_classes(*pair) for pair in pairs},
+        classes=dict(zip(reading.classes, own, strict=True)),
+        confusion=_confusion(counts, own, reading),
+    )
+
+
+def _confusion(
+    counts: Counts, own: Sequence[Evaluation], reading: Reading
+) -> dict[str, list[float]]:
+    answers = counts.positives.reshape(-1, counts.classes, counts.classes).sum(axis=0)
+    shares = ratio(answers, answers.sum(axis=1, keepdims=True)).round(2)
+    return {
+        name: row
+        for name, row, each in zip(reading.classes, shares.tolist(), own, strict=True)
+        if each.recall and each.recall.value is not None and each.recall.rows >= LEAST_TO_SHOW
+    }
 
 
 def share(part: Floats, among: Floats, counts: Counts) -> Rate:
@@ -134,30 +200,44 @@ def _attribute_rates(counts: Counts, attribute: Attribute, reading: Reading) -> 
                 _scores(counts, known, reading),
             )
         )
+    return _compared(groups, [counts], attribute, reading)
+
+
+def _compared(
+    groups: list[GroupRates], each_class: Sequence[Counts], attribute: Attribute, reading: Reading
+) -> AttributeRates:
+    """The groups with their gaps, from each counted class against the rest."""
     covered = reading.covered(attribute)
-    whole = _gaps(counts, attribute, np.ones_like(covered), reading)
+    whole = _gaps(each_class, attribute, np.ones_like(covered), reading)
     return AttributeRates(
         groups,
         whole.gaps,
         whole.intervals,
         whole.disparate_impact,
-        unknown=round(counts.rows[attribute.group_of_stratum < 0].sum()),
-        without_small=None if covered.all() else _gaps(counts, attribute, covered, reading),
+        unknown=round(each_class[0].rows[attribute.group_of_stratum < 0].sum()),
+        without_small=None if covered.all() else _gaps(each_class, attribute, covered, reading),
     )
 
 
-def _gaps(counts: Counts, attribute: Attribute, chosen: Floats, reading: Reading) -> Gaps:
-    held = (attribute.members @ counts.weight > 0) & chosen.any(axis=1)
+def _gaps(
+    each_class: Sequence[Counts], attribute: Attribute, chosen: Floats, reading: Reading
+) -> Gaps:
+    held = (attribute.members @ each_class[0].weight > 0) & chosen.any(axis=1)
     by_metric: dict[str, float | None] = dict.fromkeys(get_args(Metric))
     intervals: dict[str, Interval | None] = dict.fromkeys(by_metric)
     metrics: tuple[Metric, ...] = get_args(Metric) if reading.labelled else ("spd",)
     for metric in metrics:
-        compared = [rates_and_rows(counts, each[held]) for each in attribute.comparisons(metric)]
+        comparisons = [members[held] for members in attribute.comparisons(metric)]
+        compared = [rates_and_rows(*pair) for pair in product(each_class, comparisons)]
         if held.sum() > 1 and all(rows.all() for _, rows in compared):
             by_metric[metric] = max(float(np.ptp(rate)) for rate, _ in compared)
             intervals[metric] = gap_interval(compared)
-    favoured = reading.favoured(gaps.rates(counts.weight, counts.positives, attribute.members))
-    return Gaps(by_metric, intervals, gaps.defined(float(_impact(favoured[held]))))
+    if reading.favourable is None:
+        return Gaps(by_metric, intervals, None)
+    counts = each_class[reading.favourable if len(each_class) > 1 else 0]
+    rates = gaps.rates(counts.weight, counts.positives, attribute.members)
+    impact = _impact(reading.against_rest.favoured(rates)[held])
+    return Gaps(by_metric, intervals, gaps.defined(float(impact)))
 
 
 def rates_and_rows(counts: Counts, members: Floats) -> tuple[Floats, Floats]:

@@ -1,4 +1,7 @@
-"""Rates, gaps and accuracy from each stratum's rows and predicted positives. NaN is undefined."""
+"""Rates, gaps and accuracy from counts. NaN is undefined.
+
+`rows` is by stratum, and `positives` and `members` are by entry (see `objectives.strata`).
+"""
 
 from collections.abc import Iterable
 
@@ -8,14 +11,25 @@ from fairhold.arrays import Floats, ratio
 from fairhold.objectives.strata import BINARY, by_label, label_of
 
 
+def classes_of(rows: Floats, entries: Floats) -> int:
+    """The number of classes, which the number of entries in a stratum tells."""
+    return max(entries.shape[-1] // rows.shape[-1], BINARY)
+
+
+def per_entry(rows: Floats, entries: Floats) -> Floats:
+    """Repeat each of the last axis's values for all of the entries that it spans."""
+    return np.repeat(rows, entries.shape[-1] // rows.shape[-1], axis=-1)
+
+
 def rates(rows: Floats, positives: Floats, members: Floats) -> Floats:
     """Each group's share of predicted positives. Leading axes, such as clients, are kept."""
-    return ratio(positives @ members.T, rows @ members.T, np.nan)
+    return ratio(positives @ members.T, per_entry(rows, members) @ members.T, np.nan)
 
 
 def present(rows: Floats, members: Floats) -> Floats:
-    """The part of a comparison whose groups have rows, of either label."""
-    result: Floats = members[members @ np.repeat(by_label(rows, BINARY).sum(axis=-1), BINARY) > 0]
+    """The part of a comparison whose groups have rows, of any label."""
+    held = by_label(rows, classes_of(rows, members)).sum(axis=-1)
+    result: Floats = members[members @ per_entry(held, members) > 0]
     return result
 
 
@@ -45,7 +59,10 @@ def measurable_gaps(rows: Floats, positives: Floats, comparisons: Iterable[Float
 
 def correct(rows: Floats, positives: Floats) -> Floats:
     """Each stratum's rows that are predicted right."""
-    return np.where(label_of(np.arange(rows.shape[-1]), BINARY), positives, rows - positives)
+    classes, strata = classes_of(rows, positives), np.arange(rows.shape[-1])
+    if classes == BINARY:
+        return np.where(label_of(strata, BINARY), positives, rows - positives)
+    return positives[..., classes * strata + label_of(strata, classes)]
 
 
 def accuracies(rows: Floats, positives: Floats) -> Floats:
@@ -58,9 +75,9 @@ def accuracy(rows: Floats, positives: Floats) -> float:
     return float(accuracies(rows, positives))
 
 
-def majority_accuracy(rows: Floats) -> float:
-    """The accuracy of always predicting the commoner label."""
-    return float(ratio(by_label(rows, BINARY).sum(axis=0).max(), rows.sum(), np.nan))
+def majority_accuracy(rows: Floats, classes: int) -> float:
+    """The accuracy of always predicting the commonest label."""
+    return float(ratio(by_label(rows, classes).sum(axis=0).max(), rows.sum(), np.nan))
 
 
 def defined(value: float) -> float | None:
