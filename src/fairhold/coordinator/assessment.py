@@ -130,7 +130,12 @@ def observe(server: Server, task: Task, state: State) -> Progress:
 
 
 def assess(
-    settings: Settings, server: Server, course: Course, findings: Findings, attackers: Bools | None, classes: Sequence[str],
+    settings: Settings,
+    server: Server,
+    course: Course,
+    findings: Findings,
+    attackers: Bools | None,
+    classes: Sequence[str],
 ) -> Result:
     """Do the last exchange, on the model to be saved, and draw up the result."""
     setup, state, clients = server.setup, course.state, len(server.names)

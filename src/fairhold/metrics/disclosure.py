@@ -10,7 +10,7 @@ import numpy as np
 
 from fairhold.arrays import Array, Bools, Floats
 from fairhold.metrics.counts import DISTORTION, Counts
-from fairhold.objectives.strata import BINARY, Strata, by_label, combination_of, stratum_of
+from fairhold.objectives.strata import BINARY, Strata, combination_of, relabelled, stratum_of
 from fairhold.settings import MIN_ROWS
 
 MERGED = (
@@ -59,7 +59,10 @@ def publishable(counts: Counts, strata: Strata) -> Counts:
     place = np.where(small(merged)[place], merged.argmax(), place)
     moves = np.eye(len(strata))[place] * (counts.rows.sum() >= MIN_ROWS)
     moved = (MIN_ROWS - 1.0) * (small(counts.rows) & (strata.labels[place] != strata.labels))
-    return replace(counts.map(lambda values: values @ moves), relabelled=moved + moved @ moves)
+    # Their new label need not tell their old one, which is then marked where they now are.
+    left = index if strata.classes == BINARY else relabelled(place, strata.labels, strata.classes)
+    marks = np.bincount(left, moved, len(strata)) + moved @ moves
+    return replace(counts.map(lambda values: values @ moves), relabelled=marks)
 
 
 def withheld_clients(rows: Floats, pooled: Bools) -> Bools:

@@ -106,7 +106,11 @@ def _of_many_classes(counts: Counts, reading: Reading) -> Evaluation:
                 undefined,
                 undefined,
                 _by_label(correct, member * known, counts),
-                *(() if reading.favourable is None else (group.impact_ratio, group.impact_interval)),
+                *(
+                    ()
+                    if reading.favourable is None
+                    else (group.impact_ratio, group.impact_interval)
+                ),
             )
             for group, member in zip(favoured.groups, attribute.members, strict=True)
         ]
