@@ -12,6 +12,7 @@ from fairhold.deploy import credentials
 from fairhold.deploy.coordinator.consortium import Consortium, split_address
 from fairhold.deploy.site.bundle import Bundle
 from fairhold.deploy.transport import proxy
+from fairhold.errors import InputError
 
 
 def deploy(*arguments, status=0):
@@ -60,6 +61,21 @@ def test_bad_input_makes_nothing(tmp_path, arguments, cause):
 
 def test_keys_are_never_replaced(bench):
     assert "never replaced" in init(bench.consortium.folder, status=2)
+
+
+def test_a_site_may_be_removed_while_the_roster_is_read(bench, monkeypatch):
+    read, last = credentials.read_public_key, bench.consortium.folder / "sites" / "e.pub"
+
+    def remove_and_read(path):
+        last.unlink(missing_ok=True)
+        return read(path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(credentials, "read_public_key", remove_and_read)
+        assert list(bench.consortium.roster()) == list("abcd")
+    last.write_text("damaged")
+    with pytest.raises(InputError, match="not an ECDSA public key"):
+        bench.consortium.roster()
 
 
 def test_addresses():

@@ -118,9 +118,10 @@ def issue_certificates(host: str) -> Certificates:
 
 
 def _read(path: Path) -> bytes:
-    if not path.is_file():
-        raise InputError(f"There is no key at {path}.")
-    return path.read_bytes()
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read a key from {path}: {error.strerror}.") from None
 
 
 def _name(text: str) -> x509.Name:

@@ -95,8 +95,14 @@ class Consortium:
 
     def roster(self) -> dict[str, PublicKey]:
         """Each enrolled site's public key, in the order of their names."""
-        files = sorted((self.folder / "sites").glob("*.pub"), key=lambda file: file.stem)
-        return {file.stem: credentials.read_public_key(file) for file in files}
+        roster = {}
+        for file in sorted((self.folder / "sites").glob("*.pub"), key=lambda file: file.stem):
+            try:
+                roster[file.stem] = credentials.read_public_key(file)
+            except InputError:
+                if file.exists():  # or else the operator has removed the site just now
+                    raise
+        return roster
 
     def members(self) -> dict[str, PublicKey]:
         """The roster, which must not be empty."""
