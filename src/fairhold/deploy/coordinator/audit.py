@@ -39,8 +39,8 @@ def audit(
     roster, settings = consortium.members(), question.settings
     if consortium.policy.privacy_epsilon:
         raise InputError("Sites with a privacy budget take no audits, whose counts are exact.")
-    for name in set(settings.trust) - set(roster):
-        raise unknown("site", name, roster)
+    if strangers := set(settings.trust) - set(roster):
+        raise unknown("site", min(strangers), roster)
     if settings.protect is None:
         settings = replace(settings, protect=consortium.policy.protect)
     PrivacySettings.of(settings).check_rows()

@@ -57,8 +57,7 @@ class Consortium:
         }.items():
             credentials.write_secret(path, secret)
         write_document(folder / bundle.POLICY_FILE, policy)
-        address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-        write_document(folder / "coordinator.toml", _Coordinator(address))
+        write_document(folder / "coordinator.toml", _Coordinator(join_address(host, port)))
         for name, key in sites.items():
             consortium.enrol(name, key)
         return consortium
@@ -154,6 +153,11 @@ def split_address(address: str) -> tuple[str, int]:
     raise InputError(
         f"Write an address as HOST:PORT, such as fl.example.org:8443, not {address!r}."
     )
+
+
+def join_address(host: str, port: int) -> str:
+    """HOST:PORT, with an IPv6 host in brackets."""
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def _check_sites(roster: Mapping[str, PublicKey], new: Mapping[str, PublicKey | None]) -> None:

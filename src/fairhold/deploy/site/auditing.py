@@ -64,7 +64,7 @@ def _check_reading(
         features = set(map(column_key, schema.columns))
         blanked = [
             code
-            for code in set(schema.missing) - set(sites.settings.missing)
+            for code in sorted(set(schema.missing) - set(sites.settings.missing))
             if column_key(parse_missing(code)[0] or "") not in features
         ]
         if barred := [*withheld_columns(sites, schema), *blanked]:

@@ -22,7 +22,7 @@ from flwr.proto.control_pb2 import ListNodesRequest, RegisterNodeRequest, Unregi
 from flwr.supercore.control import ControlHttpClient
 from flwr.supercore.primitives.asymmetric import public_key_to_bytes
 
-from fairhold.deploy.coordinator.consortium import Consortium, split_address
+from fairhold.deploy.coordinator.consortium import Consortium, join_address, split_address
 from fairhold.deploy.transport.connection import connect
 from fairhold.deploy.transport.locks import alone
 from fairhold.deploy.transport.proxy import find_nginx, proxy_command
@@ -40,7 +40,7 @@ def serve(
     """Run until interrupted, following changes to the roster and reporting who is connected."""
     find_nginx()
     log = consortium.folder / "serve.log"
-    host, port = split_address(listen or _default_listen(consortium.address))
+    host, port = split_address(listen) if listen else _default_listen(consortium.address)
     with (
         alone(consortium.folder / "serve.lock", "The coordinator is running"),
         ExitStack() as stack,
@@ -54,7 +54,7 @@ def serve(
         _await_port(link, "127.0.0.1", link_port, log)
         # Enrolled before the door opens, so that a returning site is never taken for a stranger.
         online = _follow_roster(consortium, control)
-        listen = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        listen = join_address(host, port)
         _require_free(host, port)
         command = proxy_command(consortium.folder, listen, link_port, max_megabytes)
         proxy = stack.enter_context(_child(command, log))
@@ -76,14 +76,14 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
-def _default_listen(address: str) -> str:
+def _default_listen(address: str) -> tuple[str, int]:
     host, port = split_address(address)
     if host == "localhost":
-        return f"127.0.0.1:{port}"
+        return "127.0.0.1", port
     with suppress(ValueError):
         if ipaddress.ip_address(host).is_loopback:
-            return address
-    return f"[::]:{port}" if ":" in host else f"0.0.0.0:{port}"
+            return host, port
+    return "::" if ":" in host else "0.0.0.0", port
 
 
 def _require_free(host: str, port: int) -> None:
