@@ -1,6 +1,7 @@
 """Keys and certificates. Keys are ECDSA in OpenSSH's format, as Flower's own tools expect."""
 
 import ipaddress
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -118,10 +119,10 @@ def issue_certificates(host: str) -> Certificates:
 
 
 def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read a key from {path}: {error.strerror}.") from None
+    with suppress(FileNotFoundError):
+        if path.is_file():
+            return path.read_bytes()
+    raise InputError(f"There is no key at {path}.")
 
 
 def _name(text: str) -> x509.Name:
