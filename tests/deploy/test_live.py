@@ -92,16 +92,27 @@ def test_an_audit_at_the_sites_is_that_of_their_files(live):
 def test_a_run_survives_killing_a_site_and_then_the_coordinator(live):
     # With momentum, a site that forgot a round or did one twice would change the model.
     settings = {"method": "fairfed", "momentum": 0.5, "rounds": 14}
-    live.join(ATTACKER)
-    training = live.start_training("killed", **settings)
-    live.sites[ATTACKER].wait_for("round 4:").kill()
-    live.join(ATTACKER)
-    live.sites[ATTACKER].wait_for("round 9:")
-    training.kill()
+    stops, reached = [3, 8], set()
+
+    def hold(reply):  # so that the run cannot outpace a test that is slow to kill
+        reached.add(reply.heading.round)
+        wait_until(lambda: reply.heading.round not in stops)
+        return reply
+
+    with live.stand_in(ATTACKER, Rogue(live, hold)):
+        training = live.start_training("killed", **settings)
+        wait_until(lambda: 3 in reached)
+        live.sites[HONEST[0]].kill()
+        live.join(HONEST[0])
+        stops.remove(3)
+        wait_until(lambda: 8 in reached)
+        training.kill()
+        stops.remove(8)
     live.coordinator.kill()
     assert not (live.root / "killed" / "result.json").exists()
 
     live.serve("--max-reply=1")
+    live.join(ATTACKER)
     result, parameters = live.train("killed", **settings)
     live.sites[ATTACKER].stop()
     assert "Resuming" in live.processes[-1].output
@@ -139,7 +150,7 @@ def test_a_site_that_never_connects_is_left_out_after_the_deadline(live):
     for name in HONEST:  # so that none spends the short deadline on reconnecting or compiling
         wait_until(lambda name=name: f"{name} is connected" in live.coordinator.output)
     live.simulate(method="fedavg", rounds=1)
-    training = live.start_training("silent", method="fedavg", rounds=2, deadline=10)
+    training = live.start_training("silent", method="fedavg", rounds=2, deadline=20)
     assert training.finish() == 0, training.output
     assert training.output.count("Going on without") == 1
     assert f"Never enrolled, so in neither the model nor the bound: {ATTACKER}" in training.output

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import tracemalloc
@@ -143,6 +144,8 @@ def test_memory_is_flat_over_200_rounds_of_100_clients(monkeypatch):
     def progress(done, total):
         if done == 150:
             tracemalloc.start()
+        if done in (155, 199):
+            gc.collect()  # when it would run by itself depends on earlier tests
         held[done] = tracemalloc.get_traced_memory()[0]
 
     try:
