@@ -23,6 +23,7 @@ from fairhold.federation.server import Anchors, Roll, Runtime, Server
 from fairhold.federation.tasks import CENSUS, COMMON_TASKS
 from fairhold.methods import build_method
 from fairhold.models import build_model
+from fairhold.objectives.strata import BINARY
 from fairhold.privacy.noise import noise_of
 from fairhold.privacy.settings import PrivacySettings
 from fairhold.result import TARGET_SETTINGS, Result
@@ -56,8 +57,9 @@ class _WaryServer(Server):
     def shortfall(self) -> list[str]:
         if not self.setup.constraints:
             return []
-        settings, rows = self.setup.settings, self.roll.rows.sum(axis=0)
-        needed = self.setup.noise.rows_needed(len(self.enrolled), settings.max_gap)
+        settings, strata = self.setup.settings, self.setup.strata
+        rows = strata.per_entry(self.roll.rows.sum(axis=0))
+        needed = self.setup.noise.rows_needed(len(self.enrolled) * strata.classes, settings.max_gap)
         groups = np.concatenate([members @ rows for members in self.setup.comparisons])
         fewest = groups[groups >= settings.min_group].min(initial=groups.max())
         if fewest >= needed:
@@ -91,6 +93,10 @@ def make_setup(settings: Settings, schema: Schema, module: Any = None) -> Setup:
     _refuse_stray_options(settings)
     if not schema.sensitive:
         _refuse_target(settings)
+    if settings.select or settings.cost != 1:
+        schema.strata.require_binary("--select" if settings.select else "--cost")
+    if settings.min_ratio and settings.favourable is None and len(schema.classes) > BINARY:
+        raise InputError("--min-ratio needs the class that people want. Name it with --favourable.")
     model = build_model(settings.model, schema, device=settings.device, module=module)
     frequencies = np.asarray(schema.frequencies)
     return Setup(

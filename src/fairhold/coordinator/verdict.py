@@ -10,7 +10,7 @@ from fairhold.federation.method import Findings
 from fairhold.federation.server import Server
 from fairhold.metrics.bound import Claims
 from fairhold.metrics.guarantee import Guarantee, establish
-from fairhold.objectives.binary import decide
+from fairhold.objectives.strata import Strata
 
 
 def judge(
@@ -26,25 +26,25 @@ def judge(
     if optimism is not None:
         clients = replace(claims, optimism=optimism)
     elif setup.settings.holdout:
-        clients = _held_out(claims, evaluation)
+        clients = _held_out(claims, evaluation, setup.strata)
     else:
         return own, None, False
-    clients = replace(clients, shares=anchors.population)
+    clients = replace(clients, shares=server.known_shares)
     new = establish(setup.constraints, clients, new=True)
     certified = new.met and (own.met or anchors.population is not None)
     if certified or (rows := anchors.reference) is None:
         return own, new, certified
-    yeses = rows.weighted(decide(setup.model.logits(parameters, rows.features)))
+    yeses = rows.weighted(setup.objective.decide(setup.model.logits(parameters, rows.features)))
     reference = server.reference_claims(rows.cell_sums(yeses))
     evidence = [reference if anchors.measure(each) else clients for each in setup.constraints]
     anchored = establish(setup.constraints, evidence, new=True, compared=claims)
     return own, anchored if anchored.met or anchored.gap < new.gap else new, anchored.met
 
 
-def _held_out(training: Claims, evaluation: Replies) -> Claims:
+def _held_out(training: Claims, evaluation: Replies, strata: Strata) -> Claims:
     """Rows that the model never saw. Those of a silent client may have any predictions."""
     clients, there = len(training.rows), training.rows.any(axis=1, keepdims=True)
-    rows = evaluation.spread("held_out_rows", clients, np.nan)
+    rows = strata.per_entry(evaluation.spread("held_out_rows", clients, np.nan))
     rows = np.where(np.isnan(rows), training.rows, rows) * there
     positives = np.where(there, evaluation.spread("held_out_positives", clients, np.nan), 0)
     counts, share = Claims.of(rows, positives), ratio(rows, training.rows)

@@ -5,6 +5,7 @@ Both are exact here. `privacy` replaces them as a pair, so no task asks whether 
 
 from __future__ import annotations
 
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -39,7 +40,7 @@ class Release:
     def count(
         self, clients: Clients, cohort: Cohort, request: Request, field: str, chosen: Array
     ) -> Floats:
-        """The chosen rows in each cell."""
+        """The chosen rows in each cell. A row may be chosen for one of several answers."""
         return cohort.cell_sums(cohort.weighted(chosen))
 
     def survival(
@@ -53,15 +54,22 @@ class Release:
     ) -> Fields:
         """For each field, each cell's mean of coefficient · ∂z/∂θ over its training rows.
 
-        Coefficients lie in [-1, 1]. A cell with too few rows gives zeros. A protected release may
-        give a long row less weight, which must be the same in every round.
+        A field that is named several times gets its means end to end. A row's coefficients for one
+        field are no longer than the objective's `REACH`. A cell with too few rows gives zeros. A
+        protected release may give a long row less weight, which must be the same in every round.
         """
         cohort = clients.cohort
         sums = clients.setup.model.gradients(
             request.parameters, cohort.features, cohort.weighted(coefficients), cohort.cell_offsets
         ).reshape(len(fields), *cohort.counts.shape, -1)
         sums *= ratio(clients.shareable, cohort.mass)[..., None]
-        return dict(zip(fields, sums, strict=True))
+        return by_field(fields, sums)
+
+
+def by_field(fields: tuple[str, ...], vectors: Floats) -> Fields:
+    """Each field's vectors, end to end."""
+    own = {name: [*compress(vectors, map(name.__eq__, fields))] for name in fields}
+    return {name: np.concatenate(v, axis=-1) if v[1:] else v[0] for name, v in own.items()}
 
 
 class Noise:
@@ -78,8 +86,8 @@ class Noise:
         """The deviation of the Gaussian noise on each coordinate of a cell's mean × its rows."""
         return 0.0
 
-    def rows_needed(self, clients: int, target: float) -> int:
-        """The rows that a group needs over all clients, for noise not to swamp this gap."""
+    def rows_needed(self, cells: int, target: float) -> int:
+        """The rows that a group needs over so many cells, for noise not to swamp this gap."""
         return 0
 
     def notes(self, margin: float) -> list[str]:

@@ -136,11 +136,12 @@ class Server:
         roll, noise, everyone = self.roll, self.setup.noise, np.arange(len(self.names))
         there = ~np.isin(everyone, [*disproved, *roll.absent])[:, None]
         tolerate = max(self.tolerate - len(disproved), 0)
+        per_entry = self.setup.strata.per_entry
         return replace(
-            Claims.of(roll.mass * there, np.where(there, positives, 0)),
+            Claims.of(per_entry(roll.mass * there), np.where(there, positives, 0)),
             sets=Sets(tolerate, np.isin(everyone, self.anchors.trusted) | ~there[:, 0]),
-            people=roll.rows * there,
-            squares=roll.totals.get("squares", roll.rows) * there,
+            people=per_entry(roll.rows * there),
+            squares=per_entry(roll.totals.get("squares", roll.rows) * there),
             min_group=self.setup.settings.min_group,
             noise=max(noise.counts(CENSUS.name, "rows"), noise.counts(task.name, "positives")),
             hidden=np.reshape(roll.totals.get("hidden", 0.0), (-1, 1)) * there,
@@ -148,14 +149,21 @@ class Server:
 
     def reference_claims(self, positives: Floats) -> Claims:
         """The same of the reference rows, as one client that nobody doubts."""
-        rows = self.anchors.reference
+        rows, per_entry = self.anchors.reference, self.setup.strata.per_entry
         assert rows is not None
+        squares = rows.mass if rows.weights is None else rows.cell_sums(rows.weights**2)
         return replace(
-            Claims.of(rows.mass, positives),
-            people=rows.counts.astype(float),
-            squares=rows.mass if rows.weights is None else rows.cell_sums(rows.weights**2),
+            Claims.of(per_entry(rows.mass), positives),
+            people=per_entry(rows.counts.astype(float)),
+            squares=per_entry(squares),
             min_group=0,
         )
+
+    @property
+    def known_shares(self) -> Floats | None:
+        """Each entry's share of the population, if the coordinator has been given them."""
+        shares = self.anchors.population
+        return None if shares is None else self.setup.strata.per_entry(shares)
 
     def require_majority(self, replies: Sized, asked: int) -> None:
         """Stop if so many replies are missing that Byzantine clients could outvote the rest."""

@@ -16,12 +16,13 @@ from fairhold.federation.messages import (
     count_field,
 )
 from fairhold.federation.release import GRID
-from fairhold.objectives.binary import decide
+from fairhold.objectives.strata import BINARY
 
 
 def predicted_positives(clients: Clients, request: Request, cohort: Cohort) -> Floats:
-    """How many rows of each cell the requested model predicts positive."""
-    return cohort.cell_sums(decide(clients.setup.model.logits(request.parameters, cohort.features)))
+    """How many rows of each cell the requested model gives each counted answer."""
+    logits = clients.setup.model.logits(request.parameters, cohort.features)
+    return cohort.cell_sums(clients.setup.objective.decide(logits))
 
 
 def _census_form(setup: Setup, request: Request) -> dict[str, Field]:
@@ -44,29 +45,32 @@ def _census(clients: Clients, request: Request) -> Fields:
 
 
 def _evaluation_form(setup: Setup, request: Request) -> dict[str, Field]:
-    shape = (len(setup.strata),)
+    shape, entries = (len(setup.strata),), (setup.strata.entries,)
+    scores = {"scores": Field((*shape, len(GRID)), low=0)} if setup.strata.classes == BINARY else {}
     weights = ("held_out_people", "held_out_squares") if setup.settings.weight else ()
     return {name: Field(shape, low=0) for name in weights} | {
-        "positives": count_field(shape, Role.POSITIVES),
+        "positives": count_field(entries, Role.POSITIVES),
         "held_out_rows": count_field(shape, Role.ROWS),
-        "held_out_positives": count_field(shape, Role.POSITIVES),
-        "scores": Field((*shape, len(GRID)), low=0),
+        "held_out_positives": count_field(entries, Role.POSITIVES),
+        **scores,
     }
 
 
 def _evaluate(clients: Clients, request: Request) -> Fields:
     cohort, held_out, model = clients.cohort, clients.held_out, clients.setup.model
     fitted, fresh = (model.logits(request.parameters, each.features) for each in (cohort, held_out))
-    count = clients.release.count
-    scored = (held_out, fresh) if clients.setup.settings.holdout else (cohort, fitted)
+    count, decide = clients.release.count, clients.setup.objective.decide
+    everyone = np.ones(len(held_out.features))
     fields = {
         "positives": count(clients, cohort, request, "positives", decide(fitted)),
-        "held_out_rows": count(clients, held_out, request, "held_out_rows", np.ones(len(fresh))),
+        "held_out_rows": count(clients, held_out, request, "held_out_rows", everyone),
         "held_out_positives": count(
             clients, held_out, request, "held_out_positives", decide(fresh)
         ),
-        "scores": clients.release.survival(clients, scored[0], request, "scores", scored[1]),
     }
+    if clients.setup.strata.classes == BINARY:
+        rows, logits = (held_out, fresh) if clients.setup.settings.holdout else (cohort, fitted)
+        fields["scores"] = clients.release.survival(clients, rows, request, "scores", logits)
     if (weights := held_out.weights) is not None:
         fields["held_out_people"] = clients.release.people(clients, held_out)
         fields["held_out_squares"] = count(clients, held_out, request, "held_out_squares", weights)
@@ -86,6 +90,7 @@ def _measure_buffers(clients: Clients, request: Request) -> Fields:
 
 CENSUS = Task("census", _census_form, _census, {"rows": 0.05})
 EVALUATION = Task("evaluation", _evaluation_form, _evaluate, {"positives": 0.05})
-"""Its `scores` are of the held-out rows, or of the training rows if none are held out."""
+"""Its `scores` are of the held-out rows, or of the training rows if none are held out. More than
+two classes have none."""
 BUFFERS = Task("buffers", _buffers_form, _measure_buffers)
 COMMON_TASKS = (CENSUS, EVALUATION, BUFFERS)

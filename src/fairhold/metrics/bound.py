@@ -26,7 +26,7 @@ BATCH = 32
 
 @dataclass(frozen=True)
 class Claims:
-    """What clients say of their cells, and whom to doubt. Arrays are clients × strata."""
+    """What clients say of their cells, and whom to doubt. Arrays are clients × entries."""
 
     rows: Floats
     """Each cell's rows, or their total weight."""

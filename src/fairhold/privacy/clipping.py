@@ -7,6 +7,8 @@ import numpy as np
 from fairhold.arrays import Floats
 from fairhold.models.base import Model
 from fairhold.models.linear import LinearModel
+from fairhold.objectives.base import objective_of
+from fairhold.objectives.strata import BINARY
 from fairhold.privacy.settings import Unprotectable
 from fairhold.schema.features import Features
 
@@ -27,15 +29,36 @@ class Clip:
     def ball(cls, model: Model) -> "Clip":
         """The same noise for every feature, since a rare one is what would single a row out."""
         linear = _linear(model)
-        return cls(linear, np.full(linear.size, np.sqrt(linear.typical_squared_length)))
+        return cls(linear, np.full(linear.width + 1, np.sqrt(linear.typical_squared_length)))
 
     @classmethod
     def by_rarity(cls, model: Model, frequencies: Floats) -> "Clip":
         """Less noise on rare features and more on common ones, which gets more from a budget."""
         linear = _linear(model)
-        bins = linear.size - 1 - len(frequencies)
+        bins = linear.width - len(frequencies)
         shares = np.concatenate([frequencies, np.full(bins, linear.quantities / max(bins, 1)), [1]])
         return cls(linear, np.sqrt((shares + RARE) * np.sum(shares / (shares + RARE))))
+
+    @property
+    def reach(self) -> float:
+        """The greatest length of a row's coefficients for one field."""
+        return objective_of(max(self.model.outputs, BINARY)).REACH
+
+    @property
+    def widths(self) -> Floats:
+        """The unit of each parameter, in which one row moves a sum by 1 at most."""
+        return self.reach * np.repeat(self.axes, self.model.outputs)
+
+    def coefficients(self, fields: tuple[str, ...], wanted: Floats) -> Floats:
+        """Each row's coefficients for each field, brought within reach.
+
+        Parameters can be chosen so that one row's are NaN, which no noise would hide.
+        """
+        wanted = np.nan_to_num(wanted).clip(-self.reach, self.reach)
+        squares = np.square(wanted, dtype=float).reshape(len(fields), self.model.outputs, -1)
+        lengths = np.sqrt(np.equal.outer(fields, fields) @ squares.sum(axis=1))
+        shares = self.reach / np.maximum(lengths, self.reach)
+        return np.asarray(wanted * (shares if wanted.ndim == 2 else shares[:, None]))
 
     @property
     def protection(self) -> float:

@@ -26,7 +26,7 @@ def noise_of(
 
 class _ProtectedNoise(Noise):
     def __init__(self, clip: Clip) -> None:
-        self._deviation = clip.protection
+        self._deviation = clip.protection * clip.reach
 
     def sums(self, task: str, field: str) -> float:
         return self._deviation
@@ -48,11 +48,11 @@ class _PrivateNoise(Noise):
         return self._plan.deviation(task, field)
 
     def sums(self, task: str, field: str) -> Floats:
-        return self._clip.axes * self._plan.deviation(task, field)
+        return self._clip.widths * self._plan.deviation(task, field)
 
-    def rows_needed(self, clients: int, target: float) -> int:
-        # Two groups, two labels, and a count of rows and one of yeses in each client's cell.
-        deviation = self._training_counts * sqrt(2 * 2 * clients * (1 + 0.5**2))
+    def rows_needed(self, cells: int, target: float) -> int:
+        # Two groups, and a count of rows and one of yeses in each cell.
+        deviation = self._training_counts * sqrt(2 * cells * (1 + 0.5**2))
         return ceil(NormalDist().inv_cdf(0.95) * deviation / max(target / 2, 1e-9))
 
     @property

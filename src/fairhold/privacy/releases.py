@@ -8,7 +8,7 @@ import numpy as np
 from fairhold.arrays import Array, Floats
 from fairhold.data.cohort import Cohort
 from fairhold.federation.messages import Clients, Fields, Request, Setup
-from fairhold.federation.release import GRID, Release
+from fairhold.federation.release import GRID, Release, by_field
 from fairhold.privacy.clipping import Clip
 from fairhold.privacy.gaussian import Gaussian
 from fairhold.privacy.ledger import OverBudget
@@ -21,24 +21,24 @@ KNOTS = np.arange(0, len(GRID), 8)
 
 
 class _ClippedRelease(Release, ABC):
-    """Sums of clipped rows. In units of the clip's axes, one row moves a sum by 1 at most."""
+    """Sums of clipped rows. In units of the clip's widths, one row moves a sum by 1 at most."""
 
     def means(
         self, clients: Clients, request: Request, fields: tuple[str, ...], coefficients: Floats
     ) -> Fields:
         cohort, model = clients.cohort, clients.setup.model
         clip = self._clip(clients.setup)
-        # Parameters can be chosen so that one row's coefficient is NaN, which no noise would hide.
-        clipped = np.nan_to_num(coefficients).clip(-1, 1) * clip.weights(cohort.features)
+        clipped = clip.coefficients(fields, coefficients) * clip.weights(cohort.features)
         sums = model.gradients(np.zeros(model.size), cohort.features, clipped, cohort.cell_offsets)
         rows = self._enrolled(clients)
         sent, divisor = (rows >= clients.min_rows)[..., None], np.maximum(rows, 1)[..., None]
         # Not a product with 0, whose sign would be that of the hidden sum.
-        sums = np.where(sent, sums.reshape(len(fields), *rows.shape, -1), 0.0) / clip.axes
-        return {
-            name: np.where(sent, self._noisy(clients, name, each) * clip.axes / divisor, 0.0)
-            for name, each in zip(fields, sums, strict=True)
-        }
+        sums = np.where(sent, sums.reshape(len(fields), *rows.shape, -1), 0.0) / clip.widths
+        noisy = {}
+        for name, each in by_field(fields, sums).items():
+            widths = np.tile(clip.widths, fields.count(name))
+            noisy[name] = np.where(sent, self._noisy(clients, name, each) * widths / divisor, 0.0)
+        return noisy
 
     @abstractmethod
     def _clip(self, setup: Setup) -> Clip:
@@ -68,7 +68,8 @@ class ProtectedRelease(_ClippedRelease):
     def count(
         self, clients: Clients, cohort: Cohort, request: Request, field: str, chosen: Array
     ) -> Floats:
-        return cohort.cell_sums(chosen) * (cohort.counts >= clients.min_rows)
+        shown = cohort.counts >= clients.min_rows
+        return cohort.cell_sums(chosen) * np.repeat(shown, len(np.atleast_2d(chosen)), axis=1)
 
     def survival(
         self, clients: Clients, cohort: Cohort, request: Request, field: str, logits: Floats
@@ -112,9 +113,12 @@ class PrivateRelease(_ClippedRelease):
         self, clients: Clients, cohort: Cohort, request: Request, field: str, chosen: Array
     ) -> Floats:
         held_out = cohort is clients.held_out
-        exact = cohort.cell_sums(np.nan_to_num(chosen).clip(0, 1))
+        shares = np.atleast_2d(np.nan_to_num(chosen).clip(0, 1))
+        exact = cohort.cell_sums(shares / np.maximum(shares.sum(axis=0), 1))
         noisy = self.noise.count(exact, self._deviation(field, held_out))
-        return noisy if held_out or self.rows is None else np.minimum(noisy, self.rows)
+        if held_out or self.rows is None:
+            return noisy
+        return np.minimum(noisy, np.repeat(self.rows, len(shares), axis=1))
 
     def survival(
         self, clients: Clients, cohort: Cohort, request: Request, field: str, logits: Floats

@@ -7,7 +7,6 @@ from fairhold.federation.messages import Clients, Fields, Request, Task
 from fairhold.federation.server import Server
 from fairhold.methods.stratified.check import Report
 from fairhold.metrics.sets import Sets
-from fairhold.objectives.strata import BINARY, by_label
 
 
 def at_reference(task: Task, report: Report, server: Server) -> Fields:
@@ -26,26 +25,32 @@ def shares(
 ) -> Floats:
     """Each stratum's part in the loss, on any scale: as counted, unless an anchor gives it.
 
-    `scores` and `reference` are the strata's means of σ(z), at the median client and on the
+    `scores` holds each entry's mean σ(z) at the median client, and `reference` the gradients on the
     reference rows.
     """
-    anchors, rows = server.anchors, by_label(server.roll.mass, BINARY)
+    anchors, strata = server.anchors, server.setup.strata
     if anchors.population is not None:
         return anchors.population
     if anchors.reference is None:
         return counted
     if anchors.labelled:
         return _completed(anchors.reference.mass[0], counted)
-    # A group's mean score lies between its two labels' means, in the ratio of their shares. While
-    # the scores do not tell the labels apart, that leans on the counts.
-    (low, high), score = by_label(scores, BINARY).T, by_label(reference, BINARY)[:, 0]
-    noise = ratio(1, by_label(anchors.reference.counts[0], BINARY)[:, 0], 1)
-    reported = ratio(by_label(counted, BINARY)[:, 1], by_label(counted, BINARY).sum(axis=1))
-    rate = ((high - low) * (score - low) + noise * reported) / ((high - low) ** 2 + noise)
-    # The honest clients' own rate is that of one of the sets.
-    no, yes = (sets.highest(each, rows.sum(axis=2))[0] for each in np.moveaxis(rows, 2, 0))
-    rate = rate.clip(1 - no, yes)
-    mix = by_label(anchors.reference.mass[0], BINARY)[:, :1] * np.column_stack([1 - rate, rate])
+    # A group's mean score is its labels' means, weighed by their shares. While the scores do not
+    # tell the labels apart, a ridge regression for those shares leans on the counts.
+    answers, table = len(strata.answers), strata.by_label(counted)
+    means = scores.reshape(*table.shape, answers)
+    wanted = (reference[:, -answers:] + strata.right).reshape(means.shape)[:, :1]
+    reported = ratio(table, table.sum(axis=1, keepdims=True), 1 / strata.classes)[:, None]
+    apart = means - means.mean(axis=1, keepdims=True)
+    noise = ratio(1, strata.by_label(anchors.reference.counts[0])[:, :1, None], 1) / 2
+    inverse = np.linalg.inv(apart.mT @ apart + noise * np.eye(answers))
+    rates = (reported + (wanted - reported @ means) @ inverse @ apart.mT)[:, 0]
+    # The honest clients' own rates are those of one of the sets.
+    rows = strata.by_label(server.roll.mass)
+    most = np.column_stack([sets.highest(each.T, rows.sum(axis=2))[0] for each in rows.T])
+    rates = rates.clip(np.maximum(1 - most.sum(axis=1, keepdims=True) + most, 0), most)
+    rates = ratio(rates, rates.sum(axis=1, keepdims=True))
+    mix = strata.by_label(anchors.reference.mass[0])[:, :1] * rates
     return _completed(mix.ravel(), counted)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from fairhold.arrays import Floats, ratio
 from fairhold.federation.server import Server
 from fairhold.methods.stratified.solver import Problem, Solver
-from fairhold.methods.stratified.tasks import REPORT, STEEPEST
+from fairhold.methods.stratified.tasks import REPORT, steepest
 
 
 def deviation(server: Server, field: str = "gradients", coordinate: int | None = None) -> float:
@@ -22,8 +22,9 @@ def averaged(problem: Problem, earlier: Floats | None, solver: Solver, server: S
     trace = float(probe @ problem.curvature.solve(probe))  # Hutchinson's (1989) estimate
     # Counts are surer than vectors, so a gap may be closed faster than the loss is lowered.
     excess = problem.excess / np.sqrt(solver.pace)
-    if solver.last:  # a push along a slope's own noise only seems to close a gap
-        variances = ratio(deviation(server, "rate_gradients") * STEEPEST, rows) ** 2
+    if solver.last and len(excess):  # a push along a slope's own noise only seems to close a gap
+        variances = ratio(deviation(server, "rate_gradients") * steepest(server.setup), rows) ** 2
+        variances = server.setup.strata.per_entry(variances)
         seeming = np.tensordot(problem.cells, solver.last[1] * variances, 2)
         excess += fresh / (2 - fresh) * problem.rows * trace * seeming
     noise = deviation(server) ** 2 * np.count_nonzero(rows) * trace / problem.rows

@@ -2,11 +2,13 @@
 
 For a linear model, a row's loss gradient is (σ(z) - y)·φ and its last coordinate is σ(z) - y. At
 θ = 0 that is (½ - y)·φ, so the first report commits a cell's mean φ. A protected client gives each
-row a fixed weight of at most 1, whose mean is then the last coordinate of the mean φ.
+row a fixed weight of at most 1, whose mean is then the last coordinate of the mean φ. With K
+classes the same holds of each class's part of the gradient, with the softmax for σ and 1/K for ½.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from fairhold.federation.server import Server
 from fairhold.federation.tasks import CENSUS
 from fairhold.methods.stratified.tasks import REPORT
 from fairhold.models.linear import LinearModel
+from fairhold.objectives.strata import Strata
 
 ROUNDING = 1e-4
 CERTAIN = 7.5
@@ -33,7 +36,7 @@ class Report:
     means: Floats
     """Each cell's mean φ, from the report at θ = 0."""
     errors: Floats
-    """Each cell's mean σ(z) - y. Where it is noisy, it is averaged over the `rounds` so far."""
+    """Each entry's mean σ(z) - y. Where it is noisy, it is averaged over the `rounds` so far."""
     rounds: int
 
 
@@ -49,7 +52,8 @@ def disprove(report: Report, last: Report | None, server: Server) -> dict[int, s
 
 def _breaches(report: Report, last: Report | None, server: Server) -> Iterator[tuple[Bools, str]]:
     setup, rows, model = server.setup, server.roll.mass, server.setup.model
-    yield report.positives > rows, "it counted more yeses than it has rows"
+    strata, yeses = setup.strata, setup.strata.by_answer(report.positives)
+    yield yeses.max(axis=2) > rows, "it counted more yeses than it has rows"
     if not model.has_intercept:
         return
     noise = np.broadcast_to(setup.noise.sums(REPORT.name, "gradients"), model.size)
@@ -61,23 +65,31 @@ def _breaches(report: Report, last: Report | None, server: Server) -> Iterator[t
         moved = report.gradients @ step - last.gradients @ step
         yield moved < -leeway, "its gradient and its last one cannot come from the same rows"
     if isinstance(model, LinearModel):
-        means, bounded = report.means, np.s_[..., model.quantities :]
+        means = report.means[..., model.quantities :, None]
     else:  # only the intercept's φ is known
-        means, bounded = np.where(report.gradients.any(axis=2), 1.0, 0)[..., None], np.s_[..., -1:]
-    # The mean φ is twice a gradient, so a sum of the two has at most three times its noise.
-    leeway = ROUNDING + 3 * np.multiply.outer(certain, noise[bounded])
-    errors = (1 - 2 * setup.strata.labels[:, None]) * report.gradients[bounded]
-    outside = (errors < -leeway) | (errors > means[bounded] + leeway)
-    yield outside.any(axis=2), "its gradient has a sign or a size that its rows cannot give"
+        means = np.where(report.gradients.any(axis=2), 1.0, 0)[..., None, None]
+    table = means.shape[2], model.outputs
+    gradients = report.gradients[..., -prod(table) :].reshape(*rows.shape, *table)
+    # The mean φ is at most twice a gradient, so a sum of the two has at most three times its noise.
+    leeway = ROUNDING + 3 * np.multiply.outer(certain, noise[-prod(table) :].reshape(table))
+    errors = (1 - 2 * strata.right[:, None]) * gradients
+    outside = (errors < -leeway) | (errors > means + leeway)
+    yield outside.any(axis=(2, 3)), "its gradient has a sign or a size that its rows cannot give"
 
-    weight, rate, edge = (
-        means[..., -1],
-        ratio(report.positives, rows),
-        sigmoid(np.array(report.threshold)),
-    )
-    score = report.gradients[..., -1] + setup.strata.labels * weight
+    weight, rate = means[:, :, -1], ratio(yeses, rows[..., None])
+    score = gradients[:, :, -1] + strata.right * weight
+    # The answer that a row gets has at least 1/K of its softmax, and any other at most a half.
+    most_if_no = sigmoid(np.array(report.threshold))
+    least_if_yes = most_if_no * 2 / strata.classes
     counts = setup.noise.counts(REPORT.name, "positives") + setup.noise.counts(CENSUS.name, "rows")
-    leeway = leeway[..., -1] + certain * counts
-    low, high = edge * (rate + weight - 1), edge * weight + (1 - edge) * rate
+    leeway = leeway[:, :, -1] + certain[..., None] * counts
+    low, high = least_if_yes * (rate + weight - 1), most_if_no * weight + (1 - most_if_no) * rate
     apart = (score < low - leeway) | (score > high + leeway)
-    yield apart & (weight > 0), "its gradient and its count of yeses disagree"
+    yield (apart & (weight > 0)).any(axis=2), "its gradient and its count of yeses disagree"
+
+
+def committed_means(gradients: Floats, strata: Strata) -> Floats:
+    """Each cell's mean φ, from a linear model's gradients at θ = 0."""
+    residuals = 1 / strata.classes - strata.right
+    table = gradients.reshape(*gradients.shape[:2], -1, residuals.shape[1])
+    return np.asarray(np.einsum("isjk,sk->isj", table, residuals / (residuals[0] @ residuals[0])))

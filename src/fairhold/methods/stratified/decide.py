@@ -19,10 +19,10 @@ from fairhold.methods.stratified.guarantee import worst_pairs
 from fairhold.methods.stratified.pool import Pool
 from fairhold.methods.stratified.tasks import HISTOGRAM, REPORT
 from fairhold.metrics.bound import SAMPLING_RISK
-from fairhold.metrics.calibration import Calibration, calibrate
+from fairhold.metrics.calibration import UNCHANGED, Calibration, calibrate
 from fairhold.metrics.sets import Sets
 from fairhold.models.linear import LinearModel
-from fairhold.objectives.strata import BINARY, by_label
+from fairhold.objectives.strata import BINARY
 
 GIANT = 20.0
 """The constant answer must lose even if f clients hold this many times the median one's rows."""
@@ -46,6 +46,8 @@ def decide(
     server: Server,
 ) -> Decision:
     """Ask for the histograms, and fold the best threshold into the intercept."""
+    if server.setup.strata.classes > BINARY:
+        return _model_or_constant(report, pooled, optimism, disproved, server)
     clients, parameters, threshold = len(server.names), report.parameters.copy(), report.threshold
     replies = server.ask(HISTOGRAM, report.parameters, threshold=threshold)
     server.require_majority(replies, clients)
@@ -65,22 +67,45 @@ def decide(
 
     chosen = _choose(survival, pooled, sets, lambda place: examine(place)[0], server)
     if np.isinf(chosen):
-        return constant(chosen < 0, pooled.mix, server)
+        return constant(int(chosen < 0), pooled.mix, server)
     parameters[-1] -= threshold + chosen
-    if isinstance(model := server.setup.model, LinearModel):
-        parameters = model.centred(
-            parameters, np.tensordot(pooled.overall, np.nan_to_num(report.means), 2)
-        )
     calibration = calibrate(survival, pooled.mix, server.setup.strata.labels, GRID - chosen)
     covered = examine(int(GRID.searchsorted(chosen)))[1]
-    return Decision(parameters, calibration, covered)
+    return Decision(_centred(parameters, report, pooled, server), calibration, covered)
 
 
-def constant(yes: bool, mix: Floats, server: Server) -> Decision:
-    """The model that gives everyone this answer."""
-    negatives, positives = by_label(mix, BINARY).sum(axis=0) + 1
-    parameters = np.append(np.zeros(server.setup.model.size - 1), 1 if yes else -1)
-    return Decision(parameters, (0.0, 0.0, float(np.log(positives / negatives))), None)
+def constant(answer: int, mix: Floats, server: Server) -> Decision:
+    """The model that gives everyone this answer, with the labels' shares as its probabilities."""
+    strata, parameters = server.setup.strata, np.zeros(server.setup.model.size)
+    logs = np.log(strata.by_label(mix).sum(axis=0) + 1)
+    if strata.classes == BINARY:
+        parameters[-1] = 1 if answer else -1
+        return Decision(parameters, (0.0, 0.0, float(logs[1] - logs[0])), None)
+    logs[answer] = np.nextafter(np.float32(logs.max()), np.float32(np.inf))
+    parameters[-len(logs) :] = logs
+    return Decision(parameters, UNCHANGED, None)
+
+
+def _model_or_constant(
+    report: Report, pooled: Pool, optimism: Floats | None, disproved: list[int], server: Server
+) -> Decision:
+    """Several classes have no threshold to move, so the trained model is the only other choice."""
+    strata, claims = server.setup.strata, server.claims(REPORT, report.positives, disproved)
+    yeses = _pooled_survival(strata.by_answer(report.positives), pooled, claims.sets, server)
+    pairs, covered = worst_pairs(claims, pooled.reference_yeses, pooled, optimism, server)
+    shares = strata.by_label(pooled.mix).sum(axis=0) / pooled.mix.sum()
+    accuracy = pooled.mix @ (yeses * strata.right).sum(axis=1) / pooled.mix.sum()
+    gains = accuracy - pairs.prices @ pairs.excess.clip(0) > shares.max()
+    worth = strata.right.ravel()
+    if gains and _beats_constant(yeses.reshape(-1, 1), worth, pooled, claims.sets, server)[0]:
+        return Decision(_centred(report.parameters, report, pooled, server), UNCHANGED, covered)
+    return constant(int(shares.argmax()), pooled.mix, server)
+
+
+def _centred(parameters: Floats, report: Report, pooled: Pool, server: Server) -> Floats:
+    if not isinstance(model := server.setup.model, LinearModel):
+        return parameters
+    return model.centred(parameters, np.tensordot(pooled.overall, np.nan_to_num(report.means), 2))
 
 
 def _choose(
@@ -117,7 +142,7 @@ def _beats_constant(
 ) -> Bools:
     """The thresholds that beat the constant answer on every set's mix, by more than noise.
 
-    That answer is yes only if yes is the better one on every set.
+    That answer is the first class, unless another is the better one on every set.
     """
     anchors, rows = server.anchors, server.roll.mass * pooled.counted.any(axis=1, keepdims=True)
     believed = pooled.counted
@@ -126,18 +151,24 @@ def _beats_constant(
         rows *= ratio(server.roll.rows.sum(axis=1), server.roll.mass.sum(axis=1))[:, None]
     else:
         rows, believed, sets = pooled.mix[None], pooled.mix[None], Sets(0, np.zeros(1, bool))
-    differs = yeses - float(sets.least(believed @ worth) > 0)
+    strata = server.setup.strata
+    rows, believed = strata.per_entry(rows), strata.per_entry(believed)
+    constants = np.tile(np.equal.outer(strata.answers, range(strata.classes)), (len(strata), 1))
+    leads = sets.least(believed * worth @ (1.0 * constants - constants[:, :1]))
+    differs = yeses - constants[:, [leads.argmax()]]
     noise = np.sqrt(sets.least(rows * worth**2 @ np.abs(differs)))
     margin = NormalDist().inv_cdf(1 - SAMPLING_RISK) * noise
     return np.asarray(sets.least(rows * worth @ differs) >= margin)
 
 
 def _pooled_survival(counts: Floats, pooled: Pool, sets: Sets, server: Server) -> Floats:
-    """Each stratum's share of yeses at each threshold, under the limit on each client's pull."""
+    """Each stratum's share of yeses at each threshold or answer, with each client's pull limited."""
     weights = pooled.weights * ~np.isnan(counts).any(axis=(1, 2))
     rows = server.roll.mass * (weights > 0)[:, None]
     shares = ratio(np.nan_to_num(counts), rows[..., None]).clip(0, 1)
     rows *= limit.size_weights(rows, sets)[:, None]
-    weights *= limit.vector_weights(shares, rows, rows.shape[1], lambda vectors: vectors, sets)
+    weights *= limit.vector_weights(
+        shares, rows, rows.shape[1], lambda vectors: vectors, sets, server.setup.strata
+    )
     rows *= weights[:, None]
     return ratio(np.einsum("is,ist->st", rows, shares), rows.sum(axis=0)[:, None])

@@ -48,7 +48,7 @@ def worst_pairs(
 ) -> tuple[Pairs, Floats]:
     """The pairs nearest to their limits, on about `most` sets for each constraint; and the share of
     each client's pull on the gaps that they cover."""
-    setup, anchors, shares = server.setup, server.anchors, server.anchors.population
+    setup, anchors, shares = server.setup, server.anchors, server.known_shares
     if shares is None and not setup.settings.certify:
         shares = claims.rows.sum(axis=0)
     reference = None if anchors.reference is None else server.reference_claims(reference_yeses)
@@ -61,6 +61,9 @@ def worst_pairs(
     margin = margins([rates for _, rates in reported], new=True)
     none = Pairs._make([*np.empty((3, 0)), np.empty((0, *claims.rows.shape))])
 
+    overall = setup.strata.per_entry(pooled.overall)
+    sure_rows = claims.sets.least(claims.people.sum(axis=1)) / len(setup.strata.answers)
+
     def on(constraint: Constraint, rates: Rates, kept: Floats | None, tier: Bools) -> list[Pairs]:
         room, wanted = _room(constraint, rates), margin(rates, constraint)
         # A margin as wide as the target cannot be met, so it is given up gradually. Noisy counts
@@ -70,10 +73,13 @@ def worst_pairs(
         cases = rates.worst(constraint, held, among=tier)
         found = []
         for case, (price, doubt) in zip(
-            cases, _prices(constraint, cases, claims, room), strict=True
+            cases, _prices(constraint, cases, claims, room, sure_rows), strict=True
         ):
             sets, values = rates.rivals(constraint, case, max(most // len(cases), 1))
-            cells = _cells(constraint, rates, case, sets, kept, pooled)
+            if kept is None:
+                cells = _overall_cells(constraint, case, overall)
+            else:
+                cells = _cells(constraint, rates, case, sets, kept)
             prices = np.full(len(sets), price)
             prices[0] += doubt
             found.append(Pairs(values - constraint.limit, np.full(len(sets), room), prices, cells))
@@ -102,16 +108,18 @@ def worst_pairs(
 
 
 def optimism(pooled: Pool, pushes: Floats, leverage: float, server: Server) -> Floats:
-    """How much higher each stratum's rate would be if each row were left out of the fit in turn.
+    """How much higher each entry's rate would be if each row were left out of the fit in turn.
 
     Leaving out a row moves its logit by its leverage times its term in the Lagrangian's gradient.
     At the threshold that term is ½ - y, plus its weight in the constraints times the smoothed
     decision's mean slope there. The rate moves by that shift times the density of scores there.
     """
-    weights = ratio(pushes.sum(axis=0), pooled.mix / pooled.mix.sum())
-    density = (pooled.within * pooled.slopes[..., -1]).sum(axis=0)
-    terms = weights / (6 * TEMPERATURE) + 0.5 - server.setup.strata.labels
-    return np.asarray(leverage * density * terms)
+    strata, outputs = server.setup.strata, server.setup.model.outputs
+    weights = ratio(strata.by_answer(pushes.sum(axis=0)), pooled.mix[:, None] / pooled.mix.sum())
+    density = (strata.per_entry(pooled.within)[..., None] * pooled.slopes[..., -outputs:]).sum(0)
+    # Of several classes, a push on one rate moves two logits apart.
+    terms = weights * server.setup.objective.REACH**2 / (6 * TEMPERATURE) + 0.5 - strata.right
+    return np.asarray(leverage * (density * np.repeat(terms, outputs, axis=0)).sum(axis=1))
 
 
 def _room(constraint: Constraint, rates: Rates) -> float:
@@ -119,12 +127,14 @@ def _room(constraint: Constraint, rates: Rates) -> float:
     return float(constraint.limit + (constraint.low - constraint.high) * rate)
 
 
-def _prices(constraint: Constraint, cases: Sequence[Case], claims: Claims, room: float) -> Floats:
+def _prices(
+    constraint: Constraint, cases: Sequence[Case], claims: Claims, room: float, rows: Floats
+) -> Floats:
     """Prices grow from 0 at `min_group`, so neither a small group nor an invented one can bend the
     model far."""
     people = claims.people @ constraint.members.T
     sure = claims.sets.least(people) - claims.min_group
-    share = ratio(sure.clip(0), claims.sets.least(claims.people.sum(axis=1)))
+    share = ratio(sure.clip(0), rows)
     claimed = (people.sum(axis=0) / claims.min_group - 1).clip(0, 1)
     share /= max(int((sure >= 0).sum()) - 1, 1)  # a group pays for all of its pairs
     groups = np.array([case[:2] for case in cases], int).reshape(-1, 2)
@@ -133,20 +143,15 @@ def _prices(constraint: Constraint, cases: Sequence[Case], claims: Claims, room:
     return np.asarray(np.stack([PRICE * share, doubt * claimed], axis=1)[groups].min(axis=1))
 
 
-def _cells(
-    constraint: Constraint,
-    rates: Rates,
-    case: Case,
-    sets: Floats,
-    kept: Floats | None,
-    pooled: Pool,
-) -> Floats:
-    if kept is None:
-        # The reference says how far to go, and the clients which way. So it is not overfitted.
-        high, low = (pooled.overall * rates.members[group] for group in case[:2])
-        return ratio(constraint.high * high, high.sum())[None] - ratio(
-            constraint.low * low, low.sum()
-        )
+def _overall_cells(constraint: Constraint, case: Case, overall: Floats) -> Floats:
+    """The reference says how far to go, and the clients which way. So it is not overfitted."""
+    high, low = (overall * constraint.members[group] for group in case[:2])
+    return (constraint.high * ratio(high, high.sum()) - constraint.low * ratio(low, low.sum()))[
+        None
+    ]
+
+
+def _cells(constraint: Constraint, rates: Rates, case: Case, sets: Floats, kept: Floats) -> Floats:
     on_terms = constraint.high * rates.mix[case.higher] - constraint.low * rates.mix[case.lower]
     on_rows = ratio(on_terms, sets @ rates.rows) @ rates.terms
     own = sets[..., None] * rates.claims.rows * on_rows[:, None]

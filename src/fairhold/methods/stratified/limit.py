@@ -18,7 +18,7 @@ from fairhold.arrays import Bools, Floats, Ints, ratio
 from fairhold.methods.stratified.solver import Metric
 from fairhold.metrics.bound import Rates
 from fairhold.metrics.sets import Sets
-from fairhold.objectives.strata import BINARY, by_label, label_of
+from fairhold.objectives.strata import BINARY, Strata, by_label
 
 BLOCK = 2**16
 DEVIATIONS = 2.0
@@ -49,7 +49,9 @@ def median(values: Floats, held: Bools) -> Floats:
     return np.where(count, low / 2 + high / 2, 0)
 
 
-def vector_weights(values: Floats, rows: Floats, parts: int, solve: Metric, sets: Sets) -> Floats:
+def vector_weights(
+    values: Floats, rows: Floats, parts: int, solve: Metric, sets: Sets, strata: Strata
+) -> Floats:
     """The rule for the cells' vectors, summed within so many parts of the strata, in a metric.
 
     Noise grows as the root of a client's rows, at the rate that the median client shows. Where
@@ -73,8 +75,7 @@ def vector_weights(values: Floats, rows: Floats, parts: int, solve: Metric, sets
     scale = ratio(1, np.sqrt(rows.reshape(len(rows), parts, -1).sum(axis=(0, 2))))
     scaled, least = rows * np.repeat(scale, rows.shape[1] // parts), np.zeros(len(rows))
     if (alone := (held & ~shared).any(axis=1)).any():
-        for label in range(BINARY):
-            own = label_of(np.arange(len(shared)), BINARY) == label
+        for own in np.equal.outer(range(strata.classes), strata.labels):
             if (holders := held[:, own].any(axis=1)).any():
                 sums = np.einsum("is,isd->id", rows * own, values)[holders]
                 centre[own & ~shared] = coordinate_median(sums / (rows @ own)[holders, None])
@@ -93,13 +94,14 @@ def size_weights(rows: Floats, sets: Sets, multiple: float = MULTIPLE) -> Floats
     return np.where(sets.trusted | (not sets.tolerate), 1, np.minimum(share, 1))
 
 
-def label_weights(rows: Floats, sets: Sets) -> Floats:
-    """The rule for the label rate of each combination of groups."""
-    sizes, positives = by_label(rows, BINARY).sum(axis=2), by_label(rows, BINARY)[..., 1]
-    centre = median(ratio(positives, sizes), sizes > 0)
+def label_weights(table: Floats, sets: Sets) -> Floats:
+    """The rule for the label rates, from clients × combinations of groups × labels."""
+    sizes, classes = table.sum(axis=2, keepdims=True), table.shape[2]
+    centre = median(ratio(table, sizes), np.broadcast_to(sizes > 0, table.shape))
     scale = ratio(1, np.sqrt(sets.least(sizes)))
-    pulls = np.linalg.norm((positives - centre * sizes) * scale, axis=1)
-    return kept(pulls, DEVIATIONS * np.sqrt(sizes @ scale**2 / 4), sets)
+    pulls = np.linalg.norm((table - centre * sizes) * scale, axis=(1, 2))
+    variance = (sizes * scale**2).sum(axis=(1, 2)) * (1 - 1 / classes)
+    return kept(pulls, DEVIATIONS * np.sqrt(variance), sets)
 
 
 def limit_rates(rates: Rates, floor: float) -> tuple[Rates, Floats]:
@@ -129,12 +131,18 @@ def limit_rates(rates: Rates, floor: float) -> tuple[Rates, Floats]:
     return Rates(replace(claims, fewest=drawn, most=drawn), rates.members), weights
 
 
-def reversal_weights(scores: Floats, rows: Floats, noise: float, sets: Sets) -> Floats:
+def reversal_weights(
+    scores: Floats, rows: Floats, noise: float, sets: Sets, strata: Strata
+) -> Floats:
     """1, falling to 0 for a client whose negative rows clearly outscore its positive ones.
 
-    `scores` holds each cell's mean σ(z). For a calibrated model their variance is the difference
-    between the labels' means times s(1 - s), where s is the overall mean (Tjur 2009).
+    `scores` holds each entry's mean σ(z). For a calibrated model their variance is the difference
+    between the labels' means times s(1 - s), where s is the overall mean (Tjur 2009). Of several
+    classes, each in turn is the positive one.
     """
+    rows, noise = strata.per_entry(rows), noise * (strata.classes - 1) ** 0.5
+    sums, rows = strata.against_rest(np.stack([scores * rows, rows])).reshape(2, len(rows), -1)
+    scores = ratio(sums, rows)
     negatives, positives = np.moveaxis(by_label(rows, BINARY), 2, 0)
     precision = ratio(negatives * positives, negatives + positives)
     total = precision.sum(axis=1)

@@ -10,17 +10,16 @@ from fairhold.errors import InputError, RunError
 from fairhold.federation.method import Findings, Method, State
 from fairhold.federation.server import Server
 from fairhold.methods.stratified.averaging import averaged, deviation
-from fairhold.methods.stratified.check import Report, disprove
+from fairhold.methods.stratified.check import Report, committed_means, disprove
 from fairhold.methods.stratified.decide import Decision, constant, decide
 from fairhold.methods.stratified.guarantee import optimism, worst_pairs
 from fairhold.methods.stratified.pool import Pool, pool
 from fairhold.methods.stratified.selection import Selection
 from fairhold.methods.stratified.solver import Problem, Solver
-from fairhold.methods.stratified.tasks import HISTOGRAM, REPORT
+from fairhold.methods.stratified.tasks import HISTOGRAM, REPORT, steered
 from fairhold.metrics.bound import BATCH, Claims
 from fairhold.metrics.calibration import UNCHANGED, Calibration
 from fairhold.models.linear import Curvature, LinearModel
-from fairhold.objectives.strata import BINARY, by_label
 from fairhold.settings import TrainingSettings
 
 MOST_STEPS = 100
@@ -49,7 +48,7 @@ class StratifiedState(State):
     slopes: Floats | None = None
     """A running mean of the cells' slopes, where they are noisy."""
     column: Floats | None = None
-    """The last column of the loss's Hessian."""
+    """The column of the loss's Hessian for each logit's intercept."""
     covered: Floats | None = None
     """The share of each client's pull on the gaps that the constraints cover."""
     reversed: list[int] = field(default_factory=list)
@@ -98,10 +97,9 @@ class Stratified(Method[StratifiedState]):
         if not pooled.mix.any():  # no cell is large enough to send a vector
             if not (usable.any() and server.setup.model.has_intercept):
                 raise RunError("No client has enough rows of any group and label to report on.")
-            mix = usable @ claims.rows
-            return _end(
-                state, constant(by_label(mix, BINARY).sum(axis=0).argmax() == 1, mix, server)
-            )
+            mix = usable @ server.roll.mass
+            commonest = server.setup.strata.by_label(mix).sum(axis=0).argmax()
+            return _end(state, constant(int(commonest), mix, server))
 
         problem, excess = _pose(state, claims, pooled, last is None, server)
         step, multipliers, promise = state.descent.step(state.parameters, problem)
@@ -114,8 +112,8 @@ class Stratified(Method[StratifiedState]):
             decision = decide(report, pooled, state.optimism, state.disproved, server)
             return _end(state, decision)
 
-        if state.column is not None and state.descent.last:
-            leverage = problem.curvature.freedom / state.column[-1]
+        if state.column is not None and state.descent.last and server.setup.constraints:
+            leverage = problem.curvature.freedom / state.column[-server.setup.model.outputs :].sum()
             state.optimism = optimism(pooled, state.descent.last[1], leverage, server)
         if server.setup.settings.select:
             state.threshold += state.selection.follow(step, pooled)
@@ -138,11 +136,16 @@ def _check(state: StratifiedState, server: Server) -> Report:
     clients = len(server.names)
     replies = server.ask(REPORT, state.parameters, threshold=state.threshold)
     server.require_majority(replies, clients)
-    gradients, slopes, positives = (replies.spread(name, clients, np.nan) for name in REPORT.shares)
-    means = state.last.means if state.last else np.full_like(gradients, np.nan)
-    if not state.parameters.any():
-        means = gradients / (0.5 - server.setup.strata.labels[:, None])
-    errors, rounds = gradients[..., -1], 1
+    gradients, positives = (
+        replies.spread(each, clients, np.nan) for each in ("gradients", "positives")
+    )
+    slopes, outputs = gradients[..., :0], server.setup.model.outputs
+    if steered(server.setup):
+        slopes = replies.spread("rate_gradients", clients, np.nan)
+    means = state.last.means if state.last else np.full_like(gradients[..., ::outputs], np.nan)
+    if isinstance(server.setup.model, LinearModel) and not state.parameters.any():
+        means = committed_means(gradients, server.setup.strata)
+    errors, rounds = gradients[..., -outputs:].reshape(clients, -1), 1
     if state.last and deviation(server):
         earlier, rounds = state.last.errors, state.last.rounds + 1
         errors = np.where(np.isnan(earlier), errors, earlier + (errors - earlier) / rounds)
@@ -191,11 +194,14 @@ def _pose(
     """This round's problem, which aims inside the limits, and each excess over the limit itself."""
     setup, rows, yeses = server.setup, pooled.mix.sum(), pooled.reference_yeses
     if isinstance(setup.model, LinearModel):  # for a calibrated model, E|σ(z) - y| = 2σ'(z)
-        state.column = pooled.mix * (0.5 - setup.strata.labels) @ pooled.gradients
-        state.column[-1] = max(state.column[-1], 1)
+        table = pooled.gradients.reshape(len(setup.strata), -1, setup.model.outputs)
+        column = np.einsum("s,sk,sjk->jk", pooled.mix, 0.5 - setup.strata.right, table)
+        column[-1] = np.maximum(column[-1], 1)
+        state.column = column.ravel()
     pairs, state.covered = worst_pairs(claims, yeses, pooled, state.optimism, server, BATCH)
     # At first everyone has the same answer, and the gaps say nothing.
     excess, room, prices, cells = (each[: 0 if first else None] for each in pairs)
+    cells = cells[..., : pooled.slopes.shape[1]]  # with no target there are neither
     aimed = excess + TOLERANCE * room
     if (share := setup.settings.select) and not first:
         rate = np.sum(pooled.overall * ratio(claims.most, claims.rows))

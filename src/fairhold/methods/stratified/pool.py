@@ -10,9 +10,8 @@ from fairhold.methods.stratified import anchors, limit
 from fairhold.methods.stratified.averaging import deviation
 from fairhold.methods.stratified.check import Report
 from fairhold.methods.stratified.solver import Metric
-from fairhold.methods.stratified.tasks import REPORT, STEEPEST
+from fairhold.methods.stratified.tasks import REPORT, steepest
 from fairhold.metrics.sets import Sets
-from fairhold.objectives.strata import BINARY, by_label
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class Pool:
     gradients: Floats
     """Each stratum's mean gradient of the loss."""
     slopes: Floats
-    """Each cell's gradient of its smoothed rate, as believed."""
+    """Each client's gradient of each entry's smoothed rate, as believed. With no target, none."""
     changes: tuple[Floats, Floats]
     """How both changed since the last round, under this round's weights."""
     reference_yeses: Floats
@@ -47,50 +46,66 @@ def pool(
     report: Report, last: Report, usable: Bools, sets: Sets, solve: Metric, server: Server
 ) -> Pool:
     """Apply the limits to the usable clients' reports."""
-    settings, labels = server.setup.settings, server.setup.strata.labels
-    # The loss's gradient and the slopes, then the change in each since the last round. A change is
-    # limited too, or liars could teach the solver a false curvature.
-    vectors = np.stack([report.gradients, report.slopes] * 2)
-    vectors[2] -= last.gradients
-    vectors[3] -= last.slopes
-    vectors[np.isnan(vectors[..., 0]) | ~usable[:, None]] = 0
+    settings, strata, size = server.setup.settings, server.setup.strata, server.setup.model.size
+    # A change between rounds is limited too, or liars could teach the solver a false curvature.
+    losses = _with_change(report.gradients, last.gradients, usable)
     rows, people = server.roll.mass * usable[:, None], server.roll.rows * usable[:, None]
-    sent = vectors[0].any(axis=2)  # a cell with too few rows sends zeros
+    sent = losses[0].any(axis=2)  # a cell with too few rows sends zeros
     weight = limit.median(np.nan_to_num(report.means[..., -1], nan=1), sent)
-    scores = np.nan_to_num(report.errors) + labels * weight
+    scores = np.nan_to_num(report.errors) + (strata.right * weight[:, None]).ravel()
     sizes = limit.size_weights(rows, sets)
     upright = np.ones_like(sizes)
     if sets.tolerate and server.setup.model.has_intercept:
         noise = deviation(server, coordinate=-1) / np.sqrt(report.rounds)
-        upright = limit.reversal_weights(scores, people * sent, noise, sets)
-    held, parts = rows * sizes[:, None] * sent, (1, by_label(rows, BINARY).shape[1])
-    kept = np.array(
-        [limit.vector_weights(vectors[i], held, parts[i % 2], solve, sets) for i in range(4)]
-    )
-    kept[1:] **= 2
-    kept[2:] = np.minimum(kept[2:], kept[:2])
+        upright = limit.reversal_weights(scores, people * sent, noise, sets, strata)
+
+    def kept_of(both: Floats, parts: int, power: int) -> Floats:
+        def solve_each(vectors: Floats) -> Floats:
+            return solve(vectors.reshape(-1, size)).reshape(vectors.shape)
+
+        held = rows * sizes[:, None] * sent
+        now, change = (limit.vector_weights(v, held, parts, solve_each, sets, strata) for v in both)
+        return np.stack([now**power, np.minimum(now**power, change**2)])
+
+    kept = kept_of(losses, 1, 1)
     capped = rows * ratio(sizes * people.sum(axis=1), rows.sum(axis=1))[:, None]
-    believed = np.minimum(kept[0], limit.label_weights(capped, sets) ** 2)
+    believed = np.minimum(kept[0], limit.label_weights(strata.by_label(capped), sets) ** 2)
     shares = upright * (sizes if settings.weighting == "rows" else ratio(1, rows.sum(axis=1)))
     trusting = upright if settings.weighting == "rows" else shares
     counted = rows * (shares * believed if settings.certify else trusting)[:, None]
+    within, (gradients, change) = _means(losses, rows * sent * (shares * kept)[..., None])
 
-    weighed = rows * sent * (shares * kept)[..., None]
-    within = ratio(weighed, weighed.sum(axis=1, keepdims=True))
-    means = (within.swapaxes(1, 2)[:, :, None] @ vectors.swapaxes(1, 2))[:, :, 0]
-    own = (upright * kept[1::2])[..., None] * sent
-    slopes, bends = cells = vectors[1::2]
-    cells -= means[1::2, None]  # in place, since this is the largest array of a run
-    cells *= own[..., None]
-    cells += means[1::2, None]
-    cells *= STEEPEST
+    cells = _with_change(report.slopes, last.slopes, usable)
+    if cells.size:
+        own = kept_of(cells, len(strata) // strata.classes, 2)
+        means = _means(cells, rows * sent * (shares * own)[..., None])[1][:, None]
+        cells -= means  # in place, since this is the largest array of a run
+        cells *= ((upright * own)[..., None] * sent)[..., None]
+        cells += means
+        cells *= steepest(server.setup)
+    slopes, bends = cells.reshape(2, len(rows), cells[0, 0].size // size, size)
+
     now = anchors.at_reference(REPORT, report, server)
-    typical = limit.median(scores, weighed[0] > 0)
-    mix = anchors.shares(counted.sum(axis=0), typical, now["gradients"][0, :, -1], sets, server)
+    typical = limit.median(scores, strata.per_entry(within[0] > 0))
+    mix = anchors.shares(counted.sum(axis=0), typical, now["gradients"][0], sets, server)
     mix = mix * within[0].any(axis=0)
     mix = ratio(mix, mix.sum()) * ((upright * sizes * kept[0]) @ people.sum(axis=1))
     weights = usable * upright * (believed if settings.certify else kept[0])
-    changes = means[2], bends
+    changes = change, bends
     return Pool(
-        weights, upright == 0, within[0], counted, mix, means[0], slopes, changes, now["positives"]
+        weights, upright == 0, within[0], counted, mix, gradients, slopes, changes, now["positives"]
     )
+
+
+def _with_change(vectors: Floats, earlier: Floats, usable: Bools) -> Floats:
+    """The cells' vectors, and the change in them. What is missing or unusable is 0."""
+    both = np.stack([vectors] * 2)
+    both[1] -= earlier
+    both[np.isnan(both[..., :1]).any(axis=-1) | ~usable[:, None]] = 0
+    return both
+
+
+def _means(both: Floats, weighed: Floats) -> tuple[Floats, Floats]:
+    """Each cell's share in its stratum, and each stratum's mean vector."""
+    within = ratio(weighed, weighed.sum(axis=1, keepdims=True))
+    return within, (within.swapaxes(1, 2)[:, :, None] @ both.swapaxes(1, 2))[:, :, 0]

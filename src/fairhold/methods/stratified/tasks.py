@@ -13,34 +13,45 @@ from fairhold.federation.messages import (
     count_field,
 )
 from fairhold.federation.release import GRID
-from fairhold.objectives.binary import decide, residuals, smooth_decision
 
 TEMPERATURE = 2 / 3
 """A rate is smoothed to the mean of σ((z - threshold) / TEMPERATURE), which has a gradient."""
-STEEPEST = 1 / (4 * TEMPERATURE)
+
+
+def steepest(setup: Setup) -> float:
+    """The unit in which rates' gradients are sent, so that no row adds more than to the loss's."""
+    return setup.objective.REACH / (4 * TEMPERATURE)
+
+
+def steered(setup: Setup) -> int:
+    """How many answers' rates training has to move."""
+    return len(setup.strata.answers) if setup.constraints or setup.settings.select else 0
 
 
 def _report_form(setup: Setup, request: Request) -> dict[str, Field]:
     strata, size = len(setup.strata), setup.model.size
+    slopes = Field((strata, steered(setup) * size), Role.BIAS_GRADIENT)
     return {
         "gradients": Field((strata, size), Role.GRADIENT),
-        "rate_gradients": Field((strata, size), Role.BIAS_GRADIENT),
-        "positives": count_field((strata,), Role.POSITIVES),
+        **({"rate_gradients": slopes} if steered(setup) else {}),
+        "positives": count_field((setup.strata.entries,), Role.POSITIVES),
     }
 
 
 def _report(clients: Clients, request: Request) -> Fields:
-    """Each cell's mean gradient of the loss, its mean gradient of the smoothed rate over
-    `STEEPEST`, and its count of yeses."""
-    cohort, release = clients.cohort, clients.release
-    logits = clients.setup.model.logits(request.parameters, cohort.features)
+    """Each cell's mean gradient of the loss and of each smoothed rate, and its counts of yeses."""
+    setup, cohort, release = clients.setup, clients.cohort, clients.release
+    logits = setup.model.logits(request.parameters, cohort.features)
     margins = logits - request.values["threshold"]
-    _, slopes = smooth_decision(margins.astype(np.float32), TEMPERATURE)
-    coefficients = np.stack(
-        [residuals(logits.astype(np.float32), cohort.labels), slopes / STEEPEST]
-    )
-    fields = release.means(clients, request, ("gradients", "rate_gradients"), coefficients)
-    fields["positives"] = release.count(clients, cohort, request, "positives", decide(margins))
+    coefficients = setup.objective.residuals(logits.astype(np.float32), cohort.labels)[None]
+    if answers := steered(setup):
+        _, slopes = setup.objective.smooth_decision(margins.astype(np.float32), TEMPERATURE)
+        slopes = slopes.reshape(answers, *logits.shape) / steepest(setup)
+        coefficients = np.concatenate([coefficients, slopes])
+    names = ("gradients", *["rate_gradients"] * answers)
+    fields = release.means(clients, request, names, coefficients)
+    yeses = setup.objective.decide(margins)
+    fields["positives"] = release.count(clients, cohort, request, "positives", yeses)
     return fields
 
 
