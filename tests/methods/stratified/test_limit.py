@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 from fairhold.methods.stratified import limit
 from fairhold.metrics.bound import Claims, Rates
 from fairhold.metrics.sets import Sets
+from fairhold.objectives.strata import Attribute, Strata
 
 GROUPS = np.repeat(np.eye(2), 2, axis=1)
+STRATA = Strata((Attribute("sex", ("F", "M"), np.repeat([0, 1], 2)),))
 
 
 def doubting(tolerate, clients, trusted=()):
@@ -57,7 +59,7 @@ def test_only_the_vector_that_is_far_from_the_rest_is_limited():
     rows = random.integers(50, 500, (8, 4)).astype(float)
     values = 1 + random.normal(size=(8, 4, 40)) / np.sqrt(rows)[..., None]
     values[0] += 3
-    weights = limit.vector_weights(values, rows, 1, lambda vectors: vectors, doubting(2, 8))
+    weights = limit.vector_weights(values, rows, 1, np.asarray, doubting(2, 8), STRATA)
     assert weights[0] < 0.1
     assert (weights[1:] == 1).all()
 
@@ -65,7 +67,7 @@ def test_only_the_vector_that_is_far_from_the_rest_is_limited():
 def test_a_forged_label_rate_is_limited():
     rows = np.random.default_rng(0).poisson([300, 40, 400, 200], (7, 4)).astype(float)
     rows[0] = [0, 900, 0, 0]
-    weights = limit.label_weights(rows, doubting(1, 7))
+    weights = limit.label_weights(STRATA.by_label(rows), doubting(1, 7))
     assert weights[0] < 0.1
     assert (weights[1:] == 1).all()
 
