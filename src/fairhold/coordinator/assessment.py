@@ -55,7 +55,8 @@ class Tally:
     @cached_property
     def answered(self) -> Bools:
         """The clients whose counts are possible at all."""
-        return np.asarray((self.positives <= self.server.roll.mass).all(axis=1))
+        rows = self.server.setup.strata.per_entry(self.server.roll.mass)
+        return np.asarray((self.positives <= rows).all(axis=1))
 
     @cached_property
     def kept(self) -> Bools:
@@ -76,11 +77,11 @@ class Tally:
         if not self.claims.noise or not self.server.setup.constraints:
             return 0.0
         rows, positives = self.pooled(self.kept)
-        deviations = []
+        deviations, entries = [], self.server.setup.strata.per_entry(rows)
         for members in self.server.setup.comparisons:
             cells = self.kept.sum() * members.sum(axis=1)
             spread = cells * (1 + np.nan_to_num(gaps.rates(rows, positives, members)) ** 2)
-            deviations.append(np.sqrt(np.sort(ratio(spread, (members @ rows) ** 2))[-2:].sum()))
+            deviations.append(np.sqrt(np.sort(ratio(spread, (members @ entries) ** 2))[-2:].sum()))
         return float(SELDOM * self.claims.noise * max(deviations))
 
     def believed(self, doubted: Sequence[int]) -> bool:
@@ -90,10 +91,10 @@ class Tally:
         rows, positives = (each[None] for each in self.pooled(kept))
         people = (kept @ self.claims.people)[None]
         claims = replace(
-            Claims.of(rows, positives),
+            Claims.of(server.setup.strata.per_entry(rows), positives),
             people=people,
             min_group=self.claims.min_group,
-            shares=server.anchors.population,
+            shares=server.known_shares,
         )
         return all(
             case.value <= each.limit
@@ -107,7 +108,8 @@ class Tally:
         claims, kept = self.claims, self.kept_without(doubted)
         rows, positives = self.pooled(kept)
         if (shares := self.server.anchors.population) is not None:
-            rows, positives = shares * (rows > 0), shares * ratio(positives, rows)
+            scales = self.server.setup.strata.per_entry(ratio(shares, rows))
+            rows, positives = shares * (rows > 0), scales * positives
         people, comparisons = kept @ claims.people, self.server.setup.comparisons
         large = [members[members @ people >= claims.min_group] for members in comparisons]
         return min(gaps.largest_gap(rows, positives, large) + self.margin, 1.0)
@@ -165,6 +167,7 @@ def assess(
     notes = [*refuted, *course.notes, *findings.notes, *_notes(server, tally), *measured.notes]
     if attackers is None and tally.excluded:
         notes.append("Accuracy and gaps are on the rows of the clients that were kept.")
+    people = setup.strata.by_answer(tally.claims.people)[..., 0]
     evaluation = measured.held_out or measured.training
     return Result(
         accuracy=evaluation.accuracy.value,
@@ -180,7 +183,7 @@ def assess(
         ratio_bound=own.ratio,
         new_ratio_bound=new.ratio if new else None,
         small_groups=own.small_groups,
-        scarce_groups=scarce_groups(tally.claims.people, tally.claims.sets, reading),
+        scarce_groups=scarce_groups(people, tally.claims.sets, reading),
         rests_on=[server.names[client] for client in doubted],
         verdict=verdict,
         rounds=server.roll.exchanges,

@@ -17,7 +17,7 @@ from fairhold.federation.server import Server
 from fairhold.federation.tasks import CENSUS
 from fairhold.methods.stratified.tasks import REPORT
 from fairhold.models.linear import LinearModel
-from fairhold.objectives.strata import Strata
+from fairhold.objectives.strata import BINARY, Strata
 
 ROUNDING = 1e-4
 CERTAIN = 7.5
@@ -54,6 +54,10 @@ def _breaches(report: Report, last: Report | None, server: Server) -> Iterator[t
     setup, rows, model = server.setup, server.roll.mass, server.setup.model
     strata, yeses = setup.strata, setup.strata.by_answer(report.positives)
     yield yeses.max(axis=2) > rows, "it counted more yeses than it has rows"
+    counts = setup.noise.counts(REPORT.name, "positives") + setup.noise.counts(CENSUS.name, "rows")
+    if strata.classes > BINARY:
+        leeway = ROUNDING * rows + CERTAIN * counts * strata.classes
+        yield np.abs(yeses.sum(axis=2) - rows) > leeway, "its answers do not add up to its rows"
     if not model.has_intercept:
         return
     noise = np.broadcast_to(setup.noise.sums(REPORT.name, "gradients"), model.size)
@@ -81,7 +85,6 @@ def _breaches(report: Report, last: Report | None, server: Server) -> Iterator[t
     # The answer that a row gets has at least 1/K of its softmax, and any other at most a half.
     most_if_no = sigmoid(np.array(report.threshold))
     least_if_yes = most_if_no * 2 / strata.classes
-    counts = setup.noise.counts(REPORT.name, "positives") + setup.noise.counts(CENSUS.name, "rows")
     leeway = leeway[:, :, -1] + certain[..., None] * counts
     low, high = least_if_yes * (rate + weight - 1), most_if_no * weight + (1 - most_if_no) * rate
     apart = (score < low - leeway) | (score > high + leeway)
