@@ -16,7 +16,7 @@ from fairhold.settings import Settings
 
 _SIMULATION_ONLY = ("data", "client_column", "clients", "alpha", "attack", "attackers")
 _PROPOSED = (
-    *("label", "positive", "sensitive", "drop", "categorical", "holdout", "seed"),
+    *("label", "positive", "multiclass", "sensitive", "drop", "categorical", "holdout", "seed"),
     *("missing", "person", "weight", "protect", "privacy_epsilon", "privacy_delta"),
 )
 

@@ -23,6 +23,9 @@ def encode_sites(sites: Sites, schema: Schema) -> tuple[Cohort, Cohort]:
     dropped = set(map(column_key, sites.settings.drop))
     if used := [name for name in schema.columns if column_key(name) in dropped]:
         raise InputError(f"The schema uses {quoted(used)}, which --drop leaves out.")
+    if schema.multiclass != sites.settings.multiclass:
+        # The labels would spill into other strata, where a small one could be counted.
+        raise InputError("The schema and the run differ on whether each value is a class.")
     found = tuple(set(schema.missing) - set(sites.settings.missing))
     parts = [features_of(source.columns.without(found), schema) for source in sites.sources]
     features = parts[0]

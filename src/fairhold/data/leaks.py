@@ -3,6 +3,7 @@
 import numpy as np
 
 from fairhold.arrays import Floats, Ints
+from fairhold.objectives.strata import BINARY
 from fairhold.tables.cells import Cells
 from fairhold.tables.kinds import Kind
 
@@ -10,11 +11,20 @@ _SAMPLE = 1_000
 """Rows of each label that are looked at."""
 _ERROR = 0.02
 _FEWEST = 10
+_MOST_CLASSES = 10
 
 
 def leaking(features: list[tuple[Cells, Kind]], labels: Ints) -> list[str]:
-    """The columns that alone predict both labels almost without error."""
-    return [cells.name for cells, found in separations(features, labels) if found >= 1 - 2 * _ERROR]
+    """The columns that alone tell a common class from the rest almost without error."""
+    rows = np.bincount(labels)
+    classes = np.argsort(-rows, kind="stable")[:_MOST_CLASSES] if len(rows) > BINARY else [1]
+    telling = {
+        cells
+        for each in classes
+        for cells, found in separations(features, (labels == each).astype(np.int8))
+        if found >= 1 - 2 * _ERROR
+    }
+    return [cells.name for cells, _ in features if cells in telling]
 
 
 def separations(features: list[tuple[Cells, Kind]], labels: Ints) -> list[tuple[Cells, float]]:

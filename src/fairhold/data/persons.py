@@ -90,6 +90,6 @@ def _copies(
         return None
     _, first, pattern = np.unique(hashes, return_index=True, return_inverse=True)
     original = first[pattern]
-    by_chance = 2 * labels.var() * (rows - len(first))
+    by_chance = (1 - np.square(np.bincount(labels) / rows).sum()) * (rows - len(first))
     copied = by_chance >= 10 and 50 * (labels != labels[original]).sum() < by_chance
     return original if copied and len(first) >= max(_FEWEST, rows / _FEWEST) else None

@@ -8,7 +8,8 @@ import polars as pl
 
 from fairhold.arrays import Floats, ratio
 from fairhold.errors import InputError
-from fairhold.objectives.strata import stratum_of
+from fairhold.objectives.strata import BINARY, stratum_of
+from fairhold.schema.classes import known_classes
 from fairhold.schema.definition import Schema
 from fairhold.schema.groups import parse_spec
 from fairhold.schema.labels import read_labels, rest
@@ -31,7 +32,10 @@ def read_population(path: str | Path, schema: Schema, encoding: str = "utf-8") -
     if not (shares >= 0).all() or not shares.sum() > 0:
         raise columns["share"].error("needs a number of 0 or more in every row, and not all 0.")
     label = columns[schema.label]
-    labels = _sides(label, schema.positive, schema.classes)
+    if schema.multiclass:
+        labels = known_classes(label, schema.classes).tolist()
+    else:
+        labels = _sides(label, schema.positive, schema.classes)
     if -1 in labels:
         raise label.error("needs a value in every row.")
     groups = [_groups(columns, spec) for spec in schema.sensitive]
@@ -54,7 +58,8 @@ def read_population(path: str | Path, schema: Schema, encoding: str = "utf-8") -
                 f"{quoted(attribute.groups)}."
             )
     if not schema.strata.by_label(total).any(axis=0).all():
-        raise label.error("must give a share to both classes.")
+        each = "both classes" if len(schema.classes) == BINARY else quoted(schema.classes, 10)
+        raise label.error(f"must give a share to {each}.")
     _refuse_forgotten_groups(listed, schema, columns.origin)
     return ratio(total, total.sum())
 

@@ -12,7 +12,7 @@ from fairhold.data.leaks import leaking
 from fairhold.data.persons import tie_rows
 from fairhold.data.twins import without_twins
 from fairhold.errors import InputError
-from fairhold.objectives.strata import stratum_of
+from fairhold.objectives.strata import BINARY, stratum_of
 from fairhold.schema.classes import read_classes
 from fairhold.schema.comparison import compare_features, undeclared_codes
 from fairhold.schema.declared import declared_schema
@@ -72,7 +72,9 @@ def examine(frame: pl.DataFrame, origin: str, settings: DataSettings) -> Source:
         columns, labels = _read(frame.filter(labelled), origin, settings), labels[labelled]
         label = columns[settings.label]
     notes += merged_negatives(label, settings.positive)
-    notes += undeclared_codes(columns, label.name, settings.positive, settings.sensitive)
+    notes += undeclared_codes(
+        columns, label.name, settings.positive, settings.sensitive, multiclass=settings.multiclass
+    )
 
     membership = read_membership(columns, settings.sensitive)
     rows = np.bincount(membership.of_row)
@@ -96,8 +98,9 @@ def examine(frame: pl.DataFrame, origin: str, settings: DataSettings) -> Source:
         checked_labels(label, schema)
         notes += compare_features(columns, schema)
     if leaks := leaking(features, labels):
+        subject = f"A class of {label.name!r}" if len(classes) > BINARY else repr(label.name)
         notes.append(
-            f"{label.name!r} can be told almost perfectly from {quoted(leaks)} alone. "
+            f"{subject} can be told almost perfectly from {quoted(leaks)} alone. "
             "If a column is not known at the time of prediction, leave it out with --drop."
         )
     weights = read_weights(columns[settings.weight]) if settings.weight else None

@@ -6,10 +6,11 @@ from itertools import compress, pairwise
 import numpy as np
 from msgspec.structs import replace
 
-from fairhold.arrays import Bools, Floats, Ints, ratio
+from fairhold.arrays import Floats, Ints, ratio
 from fairhold.data.sites import Sites
 from fairhold.data.source import Source
 from fairhold.data.values import common_values
+from fairhold.objectives.strata import BINARY
 from fairhold.schema.groups import Combination
 from fairhold.schema.summary import ColumnSummary, Summary
 from fairhold.settings import MIN_ROWS
@@ -22,7 +23,8 @@ from fairhold.tables.missing import likely_codes
 def summarise(sites: Sites, min_rows: int = MIN_ROWS, *, discreet: bool = False) -> list[Summary]:
     """Each client's summary. No category or statistic in it rests on fewer than `min_rows`.
 
-    Clients that were dealt one table's rows know all its classes, unless they are `discreet`.
+    Clients that were dealt one table's rows know its classes. A `discreet` one goes by its own
+    rows alone, and does not tell whether it has a rare class.
     """
     summaries: list[Summary] = []
     for source, rows in sites.parts():
@@ -40,9 +42,7 @@ def summarise(sites: Sites, min_rows: int = MIN_ROWS, *, discreet: bool = False)
             for cells, kind in source.features
         ]
         label = source.columns[sites.settings.label or ""].name
-        classes = [source.classes] * clients
-        if sites.settings.multiclass and (sites.own_rows or discreet):
-            classes = _common_classes(source, client, sites.held_out[rows], min_rows)
+        classes = _classes(sites, source, owner, clients, min_rows, discreet)
         values = (
             common_values(source, client, sites.held_out[rows], sites.settings, min_rows)
             if sites.own_rows
@@ -63,17 +63,29 @@ def summarise(sites: Sites, min_rows: int = MIN_ROWS, *, discreet: bool = False)
     return summaries
 
 
-def _common_classes(
-    source: Source, client: Ints, held_out: Bools, min_rows: int
+def _classes(
+    sites: Sites, source: Source, owner: Ints, clients: int, min_rows: int, discreet: bool
 ) -> list[tuple[str | None, ...]]:
-    counts = np.zeros((client.max() + 1, len(source.classes), 2), int)
-    np.add.at(counts, (client, source.labels, held_out.astype(int)), 1)
-    named = counts[..., 0] >= min_rows
-    unnamed = np.count_nonzero(counts.any(axis=-1) & ~named, axis=1) > 0
+    """For each of a table's clients, `Summary.classes`."""
+    classes, dealt = source.classes, not sites.own_rows and not discreet
+    if not sites.settings.multiclass or (dealt and len(classes) == BINARY):
+        return [classes] * clients
+    counts = np.bincount(
+        owner * len(classes) + source.labels, minlength=(clients + 1) * len(classes)
+    )
+    counts = counts.reshape(clients + 1, -1)
+    counts = np.tile(counts.sum(axis=0), (clients, 1)) if dealt else counts[:-1]
     return [
-        (*compress(source.classes, common), *[None] * others)
-        for common, others in zip(named, unnamed.tolist(), strict=True)
+        (
+            *compress(classes, rows >= min_rows),
+            *[None] * (not discreet and _has_rare(rows, min_rows)),
+        )
+        for rows in counts
     ]
+
+
+def _has_rare(rows: Ints, min_rows: int) -> bool:
+    return bool(rows[rows < min_rows].any())
 
 
 def _combinations(source: Source, client: Ints, clients: int) -> Iterator[list[Combination]]:

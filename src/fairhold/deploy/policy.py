@@ -20,7 +20,7 @@ from fairhold.settings import MIN_ROWS, Settings
 from fairhold.tables.spelling import column_key, fold
 
 PROPOSED = (
-    *("label", "positive", "sensitive", "drop", "categorical", "holdout", "seed"),
+    *("label", "positive", "multiclass", "sensitive", "drop", "categorical", "holdout", "seed"),
     *("missing", "person", "weight", "protect", "privacy_epsilon", "privacy_delta"),
 )
 
@@ -40,6 +40,9 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     positive: Annotated[
         str | None, _help("Its positive value or range. Without one: 1, true or yes.", "1..4")
     ] = None
+    multiclass: Annotated[
+        bool, _help("Whether each of its values is a class. One with min_rows rows is named.")
+    ] = False
     sensitive: Annotated[
         tuple[str, ...],
         _help(
@@ -108,6 +111,7 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         """The policy that allows these settings, and as little else as it can."""
         if not settings.label or not settings.sensitive:
             raise InputError("Say what the sites agree to, with --label and --sensitive.")
+        settings.check_label()
         values = {name: getattr(settings, name) for name in PROPOSED}
         values["protect"] = settings.protect is not False
         policy = cls(**values, scores=scores)
@@ -136,8 +140,8 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         if code := [name for name in _code_named(settings) if name not in self.code]:
             raise Refused(Refusal.CODE, f"The run names the code {code[0]!r}.")
         if _outcome(settings) != _outcome(self):
-            message = f"The run predicts {settings.label!r}, with positive {settings.positive!r}."
-            raise Refused(Refusal.LABEL, message)
+            how = "each value a class" if settings.multiclass else f"positive {settings.positive!r}"
+            raise Refused(Refusal.LABEL, f"The run predicts {settings.label!r}, with {how}.")
         # Exact, since spellings that name one column may select different values of it.
         if not set(map(fold, settings.sensitive)) <= set(map(fold, self.sensitive)):
             raise Refused(Refusal.SENSITIVE, f"The run's groups are {settings.sensitive}.")
@@ -164,7 +168,11 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         settings = question.settings
         if self.privacy_epsilon or settings.privacy_epsilon:
             raise Refused(Refusal.PRIVACY, "An audit's counts are exact, so no budget covers them.")
-        unused = ("holdout", "seed", *(() if settings.label else ("label", "positive")))
+        unused = (
+            "holdout",
+            "seed",
+            *(() if settings.label else ("label", "positive", "multiclass")),
+        )
         self.check(msgspec.structs.replace(settings, **{key: getattr(self, key) for key in unused}))
         for scorer in question.scorers:
             if not scorer.saved and column_key(scorer.name) not in map(column_key, self.scores):
@@ -176,6 +184,7 @@ def for_sites(settings: Settings) -> Settings:
     local = (
         "data",
         "schema",
+        "classes",
         "population",
         "reference",
         "trust",
@@ -187,8 +196,9 @@ def for_sites(settings: Settings) -> Settings:
     return msgspec.structs.replace(settings, **defaults)
 
 
-def _outcome(of: Settings | Policy) -> tuple[str, str | None]:
-    return column_key(of.label or ""), None if of.positive is None else fold(of.positive)
+def _outcome(of: Settings | Policy) -> tuple[str, str | None, bool]:
+    positive = None if of.positive is None else fold(of.positive)
+    return column_key(of.label or ""), positive, of.multiclass
 
 
 def _code_named(settings: Settings) -> tuple[str, ...]:

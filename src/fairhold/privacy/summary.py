@@ -87,7 +87,7 @@ def _summarise(
     sizes = poll.rows()
     groups = poll.tally(*_group_votes(source, settings))
     classes = (
-        _common_classes(label, sizes, poll)
+        _common_classes(label, poll)
         if settings.multiclass
         else _classes(label, source.labels, settings.positive, poll)
     )
@@ -211,14 +211,11 @@ def _group_votes(source: Source, settings: DataSettings) -> tuple[list[Combinati
     return [tuple(n[i] for n, i in zip(names, each, strict=True)) for each in held], chosen.ravel()
 
 
-def _common_classes(label: Cells, sizes: list[int], poll: Poll) -> list[tuple[str | None, ...]]:
-    """Each row votes for its class as that row spells it."""
+def _common_classes(label: Cells, poll: Poll) -> list[tuple[str | None, ...]]:
+    """Each row votes for its class as that row spells it. The noise may always hide one."""
     texts, spelling = np.unique(np.array(label.distinct.texts, object), return_inverse=True)
     tallies = poll.tally(texts.tolist(), label.distinct.per_row(spelling))
-    return [
-        (*tally, *[None] * (rows - sum(tally.values()) > poll.threshold))
-        for tally, rows in zip(tallies, sizes, strict=True)
-    ]
+    return [(*tally, None) for tally in tallies]
 
 
 def _classes(

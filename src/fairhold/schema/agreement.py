@@ -33,7 +33,8 @@ Remarks = defaultdict[str, list[str]]
 
 def agree(summaries: Sequence[Summary], settings: DataSettings, tolerate: int) -> Schema:
     """The schema that the summaries support, or the declared one. Their order does not matter."""
-    vetted = list(starmap(Vetter(settings.sensitive), enumerate(summaries)))
+    settings.check_label()
+    vetted = list(starmap(Vetter(settings), enumerate(summaries)))
     unify_padding(vetted, len(settings.sensitive))
     differences = compare_sites(vetted, settings, tolerate)
     if settings.schema:

@@ -56,7 +56,7 @@ def classes_left_out(
         )
     if not declared and (unsure := sum(None in each.classes for each in vetted)):
         notes.append(
-            f"At {counted(unsure, 'client')}, a class is too rare to be named. Its rows are left "
+            f"{counted(unsure, 'client')} may hold a class too rare to be named. Its rows are left "
             "out unless it is one of the model's. To be sure, declare every class with --classes."
         )
     return notes

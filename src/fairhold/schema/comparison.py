@@ -112,8 +112,14 @@ def compare_groups(columns: Columns, schema: Schema) -> list[str]:
 
 
 def refuse_initials(columns: Columns, settings: DataSettings) -> None:
-    """Refuse F beside Female in a sensitive column, unless `--categorical` says they are meant."""
+    """Refuse F beside Female among groups or classes, unless `--categorical` says it is meant."""
     meant = {columns.get(name) for name in settings.categorical}
+    label = columns[settings.label or ""]
+    if settings.multiclass and not (settings.classes or settings.schema or label in meant):
+        # Among classes, 1 beside Y is a digit beside a letter.
+        words = {key: text for key, text in label.distinct.values.items() if not key.isdigit()}
+        if problem := _initials(words, None):
+            raise label.error(f"{problem} If not, name the column in --categorical.")
     for name, selection in map(parse_spec, settings.sensitive):
         cells = columns[name]
         if cells in meant or as_range(selection or ""):
@@ -135,11 +141,16 @@ def _initials(values: dict[str, str], selection: str | None) -> str | None:
 
 
 def undeclared_codes(
-    columns: Columns, label: str, positive: str | None, specs: Sequence[str]
+    columns: Columns,
+    label: str,
+    positive: str | None,
+    specs: Sequence[str],
+    *,
+    multiclass: bool = False,
 ) -> list[str]:
-    """Notes on values such as 999 or Refused that pass for a group, or for a label in a range."""
+    """Notes on values such as 999 or Refused that pass for a group, a class or an outcome."""
     roles = [(*parse_spec(spec), "a member of a group") for spec in specs]
-    if label and as_range(positive or ""):
+    if label and (multiclass or as_range(positive or "")):
         roles.append((label, positive, "an outcome"))
     notes = []
     for name, selection, role in roles:

@@ -77,6 +77,11 @@ def declared_schema(settings: DataSettings) -> Schema:
     )
 
 
+def declared_classes(settings: DataSettings) -> tuple[str, ...]:
+    """The classes that the settings fix, if any."""
+    return declared_schema(settings).classes if settings.schema else settings.classes
+
+
 def _combinations(groups: dict[str, list[str]]) -> list[Combination]:
     """Every combination of the groups. A value or range implies its two, and "" is missing."""
     choices: list[list[str | None]] = []

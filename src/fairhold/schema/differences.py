@@ -9,12 +9,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from statistics import median
+from typing import Literal
 
 from fairhold.errors import InputError
+from fairhold.schema.declared import declared_classes
 from fairhold.schema.groups import parse_spec
 from fairhold.schema.labels import label_key
 from fairhold.schema.signs import ENOUGH_ROWS, abbreviates, other_units
-from fairhold.schema.summary import MAX_VALUES
+from fairhold.schema.summary import most_values
 from fairhold.schema.vetting import Description, Vetted
 from fairhold.settings import DataSettings
 from fairhold.tables.codes import unpadded
@@ -25,6 +27,13 @@ _MISSED = 10
 """A site lacks a value if, at the other sites' share, it would have this many rows of it."""
 _FEW_CATEGORIES = 12
 _MOST_NOTES = 20
+
+_Role = Literal["outcome", "class", "group"]
+_IF_MEANT: dict[_Role, str] = {
+    "outcome": "",
+    "class": " If these are different classes, declare every class with --classes.",
+    "group": " If these are different groups, name the column in --categorical.",
+}
 
 
 @dataclass(frozen=True)
@@ -83,25 +92,29 @@ def _rifts(
 ) -> Iterator[_Rift]:
     """The widest rift in the label, and in each sensitive column."""
     meant = set(map(column_key, settings.categorical))
-    roles = [(settings.label or "", settings.positive or "1"), *map(parse_spec, settings.sensitive)]
+    positive = None if settings.multiclass else settings.positive or "1"
+    roles = [(settings.label or "", positive), *map(parse_spec, settings.sensitive)]
     for place, (name, selection) in enumerate(roles):
         if place and (column_key(name) in meant or (settings.schema and not selection)):
             continue
-        key = label_key if not place else _selection_key if selection else _group_key
+        role: _Role = "group" if place else "class" if settings.multiclass else "outcome"
+        key = label_key if role == "outcome" else _selection_key if selection else _group_key
+        declared = set(map(key, declared_classes(settings) if role == "class" else ()))
         codings = [
             _Coding(site, rows, {key(text): (text, n) for text, n in values[place].items()})
             for site, rows, values in sites
             if len(values) > place and values[place]
         ]
         holders = Counter(value for each in codings for value in each.values)
-        common = sorted(holders, key=lambda value: (-holders[value], value))[: 2 * MAX_VALUES]
+        common = sorted(holders, key=lambda value: (-holders[value], value))
         rifts = [
             rift
-            for pair in combinations(common, 2)
+            for pair in combinations(common[: 2 * most_values(settings)[place]], 2)
+            if not declared.issuperset(pair)
             # Values on the same side of a selection do no harm, unless the codes are shifted.
             if not selection or key(selection) in pair or None not in map(as_number, pair)
             if max(map(holders.__getitem__, pair)) < len(codings)
-            if (rift := _rift(name, pair, codings, f, is_label=not place))
+            if (rift := _rift(name, pair, codings, f, role))
         ]
         if rifts:
             yield max(rifts, key=lambda rift: (rift.witnesses, rift.plain))
@@ -116,7 +129,7 @@ def _selection_key(text: str) -> str:
 
 
 def _rift(
-    name: str, pair: tuple[str, str], codings: Sequence[_Coding], f: int, *, is_label: bool
+    name: str, pair: tuple[str, str], codings: Sequence[_Coding], f: int, role: _Role
 ) -> _Rift | None:
     both = sum(pair[0] in each.values and pair[1] in each.values for each in codings)
     if both > f:
@@ -139,16 +152,15 @@ def _rift(
         sum(alike or (len(each.values) > 1 and each.rows * share >= _MISSED) for each in camp)
         for camp, share in zip(camps, shares[::-1], strict=True)
     )
-    if not witnesses:
+    # Sites may well lack classes, so one that holds both speaks against as many that do not.
+    if witnesses <= (both if role == "class" else 0):
         return None
     sides = (
         f"{quoted(sorted(values.values()), 8)} at {_named(each.site for each in camp)}"
         for values, camp in zip(held, camps, strict=True)
     )
     text = f"{name!r} holds {', but '.join(sides)}. Code it alike at every site."
-    if not is_label:
-        text += " If these are different groups, name the column in --categorical."
-    return _Rift(text, 0 if both else witnesses, alike or is_label)
+    return _Rift(text + _IF_MEANT[role], 0 if both else witnesses, alike or role != "group")
 
 
 def _odd_features(claims: Sequence[tuple[str, Description]]) -> Iterator[str]:

@@ -3,10 +3,18 @@
 import msgspec
 
 from fairhold.schema.groups import Combination
+from fairhold.settings import DataSettings
 from fairhold.tables.kinds import Kind
+from fairhold.tables.limits import MAX_CLASSES
 
 MAX_VALUES = 32
 """How many values of the label, or of a sensitive column, a summary names."""
+
+
+def most_values(settings: DataSettings) -> list[int]:
+    """The limit on each list of `Summary.values`. Every class has room."""
+    label = MAX_CLASSES if settings.multiclass else MAX_VALUES
+    return [label, *[MAX_VALUES] * len(settings.sensitive)]
 
 
 class ColumnSummary(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -36,7 +44,7 @@ class Summary(msgspec.Struct, frozen=True):
     label: str
     classes: tuple[str | None, ...]
     """Its names for the negative and the positive class, where it has them. With `multiclass`,
-    its classes that are common enough to name, and then `None` if it has others."""
+    its classes that are common enough to name, and then `None` if it may have others."""
     client: str = ""
     """Its name. A client that was dealt its rows at random has none, and is not compared."""
     values: list[dict[str, float]] = []

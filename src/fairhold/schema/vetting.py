@@ -10,7 +10,8 @@ import msgspec
 
 from fairhold.schema.groups import Combination, combination_key, parse_spec
 from fairhold.schema.labels import rest
-from fairhold.schema.summary import MAX_VALUES, ColumnSummary, Summary
+from fairhold.schema.summary import ColumnSummary, Summary, most_values
+from fairhold.settings import DataSettings
 from fairhold.tables.codes import padded_at_some
 from fairhold.tables.limits import MAX_CLASSES, MAX_COLUMNS, MAX_FEATURES, MAX_NAME, MAX_STRATA
 from fairhold.tables.missing import is_code
@@ -46,8 +47,9 @@ class Vetted:
 class Vetter:
     """Vets the summaries of one federation, folding each spelling once."""
 
-    def __init__(self, specs: Sequence[str]) -> None:
-        selections = [parse_spec(spec)[1] for spec in specs]
+    def __init__(self, settings: DataSettings) -> None:
+        self._most_values = most_values(settings)
+        selections = [parse_spec(spec)[1] for spec in settings.sensitive]
         self._sides = [None if each is None else (each, rest(each)) for each in selections]
         self._key, self._column_key = cache(_key), cache(column_key)
 
@@ -75,10 +77,10 @@ class Vetter:
             [
                 {
                     n: share
-                    for n, share in islice(each.items(), MAX_VALUES)
+                    for n, share in islice(each.items(), most)
                     if 0 < share <= 1 and self._key(n)
                 }
-                for each in summary.values[: 1 + len(self._sides)]
+                for each, most in zip(summary.values, self._most_values, strict=False)
             ],
         )
 
