@@ -56,15 +56,15 @@ def pytest_configure(config):
 @pytest.hookimpl(tryfirst=True)
 def pytest_fixture_setup(fixturedef, request):
     owner = request.node.name if request.scope == "function" else ""
-    _seed(request.config, f"{fixturedef.argname} {owner}")
+    start_afresh(request.config, f"{fixturedef.argname} {owner}")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_call(item):
-    _seed(item.config, item.name)
+    start_afresh(item.config, item.name)
 
 
-def _seed(config, name):
+def start_afresh(config, name):
     seed = zlib.crc32(f"{config.getoption('entropy')} {name}".encode())
     _entropy.seed(f"entropy {seed}")
     random.seed(seed)
