@@ -42,7 +42,7 @@ def test_fairfl_learns_to_leave_out_the_client_that_biases_the_model():
 
 
 def test_reweighing_worked_example_and_a_client_with_one_group():
-    weights = reweighing(np.array([[30, 10, 30, 30], [7, 3, 0, 0]]))
+    weights = reweighing(np.array([[30, 10, 30, 30], [7, 3, 0, 0]]), 2)
     np.testing.assert_allclose(weights, [[0.8, 1.6, 1.2, 0.8], [1, 1, 1, 1]])
 
 

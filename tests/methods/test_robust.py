@@ -100,7 +100,7 @@ def test_fedinv_finds_rows_that_give_the_gradient():
     random = np.random.default_rng(0)
     parameters, gradients = random.normal(size=6), 0.1 * random.normal(size=(3, 6))
     start = np.c_[random.normal(size=(8, 5)) / 2, np.full(8, 0.5)]
-    rows = fedinv.invert(parameters, gradients, start, 300, 0.5)
+    rows = fedinv.invert(parameters, gradients, start, 300, 0.5, 2)
     features = np.concatenate([rows[..., :-1], np.ones((3, 8, 1))], axis=2)
     residuals = sigmoid(features @ parameters) - rows[..., -1]
     np.testing.assert_allclose((residuals[..., None] * features).mean(axis=1), gradients, atol=2e-3)

@@ -21,7 +21,7 @@ from fairhold.federation.loop import OnProgress, run_rounds
 from fairhold.federation.messages import Setup, Task
 from fairhold.federation.server import Anchors, Roll, Runtime, Server
 from fairhold.federation.tasks import CENSUS, COMMON_TASKS
-from fairhold.methods import build_method
+from fairhold.methods import build_method, check_classes
 from fairhold.models import build_model
 from fairhold.objectives.strata import BINARY
 from fairhold.privacy.noise import noise_of
@@ -91,6 +91,7 @@ def check_settings(settings: Settings, names: Collection[str] | None = None) -> 
 def make_setup(settings: Settings, schema: Schema, module: Any = None) -> Setup:
     """What the coordinator and every client derive from the settings and the schema."""
     _refuse_stray_options(settings)
+    check_classes(settings, schema.strata)
     if not schema.sensitive:
         _refuse_target(settings)
     if settings.select or settings.cost != 1:

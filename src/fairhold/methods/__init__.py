@@ -9,6 +9,7 @@ from fairhold.settings import TrainingSettings
 
 if TYPE_CHECKING:
     from fairhold.federation.method import Method
+    from fairhold.objectives.strata import Strata
 
 _RULE = None
 """In place of a stage's class: the stage is made from the rule of that name in `aggregators`."""
@@ -22,7 +23,7 @@ _PLACES: dict[str, tuple[str | None, str]] = {
         "stratified:Stratified",
         "The solver of stratified, with no defence, on the honest clients alone.",
     ),
-    "constant": ("constant:Constant", "Always the commoner answer: the trivial baseline."),
+    "constant": ("constant:Constant", "Always the commonest answer: the trivial baseline."),
     "fedavg": (_RULE, "The weighted mean of the clients' updates. No defence, no fairness."),
     "mean": (_RULE, "Another name for fedavg."),
     "krum": (_RULE, "The update that is closest to its neighbours."),
@@ -86,6 +87,16 @@ METHODS = {name: description for name, (_, description) in _PLACES.items()}
 
 OUR_READINGS = ("fedinv", "micro-aggregation", "agnosticfair", "fairfl", "contribution-index")
 """Written from an outline, without the authors' full text. Their figures are not the authors'."""
+
+BINARY_ONLY = ("agnosticfair", "fedfb")
+"""Defined only for two classes."""
+
+
+def check_classes(settings: TrainingSettings, strata: "Strata") -> None:
+    """Refuse more than two classes, if a stage of the method is defined only for two."""
+    for name in settings.method.split("+"):
+        if name in BINARY_ONLY:
+            strata.require_binary(name)
 
 
 def build_method(settings: TrainingSettings) -> "Method[Any]":

@@ -1,4 +1,4 @@
-"""The trivial baseline: always the commoner answer."""
+"""The trivial baseline: always the commonest answer."""
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from fairhold.models.compiled import CompiledModel
 class Constant(Method[State]):
     """Give everyone the label that most clients find commoner, so every gap is 0.
 
-    Each client has one vote, so false counts cannot outweigh an honest majority.
+    Each client has one vote, so false counts cannot outweigh an honest majority. Of more than two
+    classes, each pair is voted on, and the class that wins most often is given (Copeland's rule).
     """
 
     def steps(self, server: Server) -> int:
@@ -20,9 +21,11 @@ class Constant(Method[State]):
     def start(self, server: Server) -> State:
         if not isinstance(server.setup.model, CompiledModel):
             raise InputError("constant needs a built-in model, whose intercept it can find.")
-        votes = np.sign(server.roll.rows @ (2.0 * server.setup.strata.labels - 1))
+        strata = server.setup.strata
+        held = strata.by_label(server.roll.rows).sum(axis=1)
+        wins = [np.sign(np.sign(own[:, None] - held).sum(axis=0)).sum() for own in held.T]
         parameters = np.zeros(server.setup.model.size)
-        parameters[-1] = 1 if votes.sum() > 0 else -1
+        parameters[-len(strata.answers) :] = np.where(strata.answers == np.argmax(wins), 1, -1)
         return State(parameters=parameters, influence=np.sign(server.roll.rows.sum(axis=1)))
 
     def step(self, state: State, server: Server) -> State:

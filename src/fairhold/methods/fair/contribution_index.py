@@ -15,6 +15,7 @@ from fairhold.methods.pipeline.census import Census
 from fairhold.methods.pipeline.stage import Count, Round, Share, by_client
 from fairhold.methods.pipeline.trusted import TrustedStage, Validator
 from fairhold.methods.pipeline.updates import Updates
+from fairhold.metrics.gaps import accuracies
 
 NEGLIGIBLE = 0.01
 """A round whose discount has fallen below this is not evaluated."""
@@ -61,7 +62,7 @@ class ContributionIndex(TrustedStage):
         validator = Validator(server, origin, vectors)
 
         def worth(sets: Bools) -> Floats:
-            return validator.score(ratio(sets * weights, (sets @ weights)[:, None]))[0]
+            return accuracies(*validator.counts(ratio(sets * weights, (sets @ weights)[:, None])))
 
         return shapley(worth, len(vectors), self.evaluations, server.random("contribution"))
 

@@ -19,27 +19,29 @@ from fairhold.federation.messages import (
 from fairhold.federation.method import Findings
 from fairhold.federation.server import Server
 from fairhold.federation.tasks import predicted_positives
+from fairhold.methods.pipeline.census import within
 from fairhold.methods.pipeline.stage import Count, Form, Local, NonNegative, Stage, by_client
 from fairhold.metrics.gaps import accuracies
-from fairhold.objectives.binary import decide
 
 
 def _results_form(setup: Setup, request: Request) -> dict[str, Field]:
-    shape = (len(setup.strata),)
+    entries = (setup.strata.entries,)
     return {
-        "scored_rows": count_field(shape, Role.ROWS),
-        "shared_positives": count_field(shape, Role.POSITIVES),
-        "personal_positives": count_field(shape, Role.POSITIVES),
+        "scored_rows": count_field((len(setup.strata),), Role.ROWS),
+        "shared_positives": count_field(entries, Role.POSITIVES),
+        "personal_positives": count_field(entries, Role.POSITIVES),
     }
 
 
 def _results(clients: Clients, request: Request) -> Fields:
     """Counts under the shared and the personal model, on the held-out rows if a run has any."""
     cohort: Cohort = clients.held_out if clients.setup.settings.holdout else clients.cohort
-    predictions, offsets = np.empty(len(cohort.features), bool), cohort.client_offsets
+    setup, offsets = clients.setup, cohort.client_offsets
+    predictions = np.empty((setup.model.outputs, len(cohort.features)), bool)
     for client, model in enumerate(_personal_models(clients, request)):
         rows = np.arange(offsets[client], offsets[client + 1])
-        predictions[rows] = decide(clients.setup.model.logits(model, cohort.features.take(rows)))
+        logits = setup.model.logits(model, cohort.features.take(rows))
+        predictions[:, rows] = setup.objective.decide(logits)
     return {
         "scored_rows": cohort.counts.astype(float),
         "shared_positives": predicted_positives(clients, request, cohort),
@@ -99,7 +101,7 @@ class Ditto(Stage):
         rows = replies.spread("scored_rows", n)
         columns = {
             f"{model}_accuracy": accuracies(
-                rows, np.minimum(replies.spread(f"{model}_positives", n), rows)
+                rows, within(replies.spread(f"{model}_positives", n), rows)
             )
             for model in ("personal", "shared")
         }

@@ -8,7 +8,7 @@ import numpy as np
 from fairhold.arrays import Floats, ratio
 from fairhold.federation.messages import Field, Fields, Role, Setup
 from fairhold.federation.server import Server
-from fairhold.methods.pipeline.census import Census
+from fairhold.methods.pipeline.census import Census, within
 from fairhold.methods.pipeline.stage import Local, NonNegative, Round, Stage
 from fairhold.methods.pipeline.updates import Updates, normalised
 from fairhold.metrics.gaps import accuracies, rates, spread
@@ -74,15 +74,15 @@ def _distances(updates: Updates, now: Round) -> Floats:
     """|F − Fᵢ| at the pair of groups where it is largest; failing that, the same of accuracy."""
     rows, positives = now.census.rows[updates.senders], now.reported("positives", updates)
     pooled = now.census.pooled_counts(positives, updates.senders)
-    comparisons = now.setup.comparisons
+    comparisons, entries = now.setup.comparisons, now.setup.strata.per_entry(rows)
     ends = np.cumsum([len(members) for members in comparisons])
     biases = np.split(now.reported("bias", updates), ends[:-1], axis=1)
     gaps = [
-        spread(np.where(rows @ members.T > 0, bias - rates(*pooled, members), np.nan))
+        spread(np.where(entries @ members.T > 0, bias - rates(*pooled, members), np.nan))
         for members, bias in zip(comparisons, biases, strict=True)
     ]
     gap = np.fmax.reduce(gaps)
-    accuracy = accuracies(rows, np.minimum(positives, rows))
+    accuracy = accuracies(rows, within(positives, rows))
     overall = normalised(now.census.weights[updates.senders]) @ accuracy
     distances: Floats = np.where(np.isnan(gap), np.abs(accuracy - overall), gap)
     return distances

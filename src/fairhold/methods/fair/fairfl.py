@@ -17,14 +17,14 @@ from fairhold.federation.messages import (
 )
 from fairhold.federation.server import Server
 from fairhold.federation.tasks import predicted_positives
-from fairhold.methods.pipeline.census import Census
+from fairhold.methods.pipeline.census import Census, within
 from fairhold.methods.pipeline.stage import Count, NonNegative, Round, Stage
 from fairhold.methods.pipeline.updates import Updates
 from fairhold.metrics.gaps import accuracies, measurable_gaps
 
 
 def _trial_form(setup: Setup, request: Request) -> dict[str, Field]:
-    return {"positives": count_field((len(setup.strata),), Role.POSITIVES)}
+    return {"positives": count_field((setup.strata.entries,), Role.POSITIVES)}
 
 
 def _trial(clients: Clients, request: Request) -> Fields:
@@ -83,7 +83,7 @@ def _standing(rows: Floats, positives: Floats, setup: Setup) -> tuple[Floats, Fl
 def _observations(updates: Updates, now: Round, last_action: Floats) -> Floats:
     """A row for each agent: how it differs from the others, and how the federation stands."""
     rows = now.census.rows[updates.senders]
-    positives = np.minimum(now.reported("positives", updates), rows)
+    positives = within(now.reported("positives", updates), rows)
     mix = rows / rows.sum(axis=1, keepdims=True)
     own = np.column_stack(
         [*_standing(rows, positives, now.setup), mix, updates.shares, last_action]

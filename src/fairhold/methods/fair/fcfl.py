@@ -11,7 +11,6 @@ from fairhold.federation.server import Server
 from fairhold.methods.pipeline.census import Census
 from fairhold.methods.pipeline.stage import Form, Local, Positive, Round, Share, Stage, by_client
 from fairhold.methods.pipeline.updates import Updates, normalised
-from fairhold.objectives.binary import residuals, smooth_decision
 
 WEIGHT_DECAY = 1e-4
 FIRST_TEMPERATURE = 0.5
@@ -61,10 +60,15 @@ class FCFL(Stage):
 
     def report(self, local: Local) -> Fields:
         cohort, logits = local.clients.cohort, local.logits.astype(np.float32)
-        smoothed, slopes = smooth_decision(logits, 1 / self.sharpness)
+        strata, objective = local.clients.setup.strata, local.clients.setup.objective
+        smoothed, slopes = objective.smooth_decision(logits, 1 / self.sharpness)
         bias, contrast = _widest_contrast(local, cohort.cell_sums(smoothed))
-        slopes = slopes * cohort.per_row(contrast)
-        gradients = local.gradients(residuals(logits, cohort.labels), slopes)
+        by_answer = np.moveaxis(strata.by_answer(contrast), -1, 0)
+        slopes = slopes.reshape(len(by_answer), *logits.shape)
+        pulls = [slope * cohort.per_row(own) for slope, own in zip(slopes, by_answer, strict=True)]
+        gradients = local.gradients(
+            objective.residuals(logits, cohort.labels), sum(pulls[1:], pulls[0])
+        )
         return {
             "loss": np.maximum(0, local.means(local.losses)),
             "gradient": gradients[:, 0] / np.maximum(local.rows, 1)[:, None],
@@ -147,11 +151,11 @@ def pareto_mix(gradients: Floats, goal: Floats) -> Floats:
 
 
 def _widest_contrast(local: Local, smoothed: Floats) -> tuple[Floats, Floats]:
-    """Each client's largest smoothed gap, and the weight that it puts on a row of each cell.
+    """Each client's largest smoothed gap, and the weight that it puts on a row of each entry.
 
     A group is left out where it has too few rows for a gradient to rest on.
     """
-    counts = local.clients.cohort.counts
+    counts = local.clients.setup.strata.per_entry(local.clients.cohort.counts)
     clients = np.arange(len(counts))
     bias, contrast = np.zeros(len(counts)), np.zeros(counts.shape, np.float32)
     for members in local.clients.setup.comparisons:

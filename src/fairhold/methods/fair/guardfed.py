@@ -39,7 +39,8 @@ class GuardFed(TrustedStage, StratumWeights):
 
     def start(self, server: Server, census: Census) -> Fields:
         require_groups("guardfed", server)
-        return {"stratum_weights": reweighing(trusted_rows(server).counts[0])}
+        rows = trusted_rows(server)
+        return {"stratum_weights": reweighing(rows.counts[0], rows.classes)}
 
     def apply(self, updates: Updates, now: Round, memory: Fields) -> Updates:
         reference = reference_update(now, memory["stratum_weights"])

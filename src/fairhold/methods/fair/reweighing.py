@@ -9,15 +9,15 @@ from fairhold.federation.messages import Fields
 from fairhold.federation.server import Server
 from fairhold.methods.pipeline.census import Census
 from fairhold.methods.pipeline.stage import Form, Local, Positive, Stage
-from fairhold.objectives.strata import BINARY, by_label
+from fairhold.objectives.strata import by_label
 
 
-def reweighing(rows: Array) -> Floats:
+def reweighing(rows: Array, classes: int) -> Floats:
     """Each stratum's W = N_s·N_y / (N·N_sy), where s is its combination of groups.
 
     Leading axes, such as clients, are kept. An empty stratum gets 1.
     """
-    table = by_label(rows, BINARY).astype(float)
+    table = by_label(rows, classes).astype(float)
     groups, labels = table.sum(axis=-1, keepdims=True), table.sum(axis=-2, keepdims=True)
     everyone = labels.sum(axis=-1, keepdims=True)
     return ratio(groups * labels, everyone * table, otherwise=1.0).reshape(rows.shape)
@@ -45,7 +45,7 @@ class LocalReweighing(Stage):
 
     def row_weights(self, local: Local) -> Floats:
         cohort = local.clients.cohort
-        return cohort.per_row(reweighing(cohort.counts).astype(np.float32))
+        return cohort.per_row(reweighing(cohort.counts, cohort.classes).astype(np.float32))
 
 
 @dataclass(frozen=True)
@@ -64,4 +64,4 @@ class GlobalReweighing(StratumWeights):
         rows = census.rows
         if self.noise:
             rows = np.maximum(1, server.random("reweighing").laplace(rows, self.noise))
-        return {"stratum_weights": reweighing(census.pooled(rows))}
+        return {"stratum_weights": reweighing(census.pooled(rows), server.setup.strata.classes)}

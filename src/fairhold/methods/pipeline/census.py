@@ -7,12 +7,18 @@ import numpy as np
 from fairhold.aggregators.core.weights import capped
 from fairhold.arrays import Floats, Ints, ratio
 from fairhold.federation.server import Server
+from fairhold.metrics.gaps import per_entry
 from fairhold.models.base import Descent
 from fairhold.settings import MIN_ROWS
 
 POOLING_CAP = 4
 """In a robust pipeline's pooled rates, a client counts at most this many times the (f+1)-th
 largest. A tighter cap would move the rates away from the population's when nobody lies."""
+
+
+def within(positives: Floats, rows: Floats) -> Floats:
+    """Counts of predictions, with none above the rows of its stratum."""
+    return np.asarray(np.minimum(positives, per_entry(rows, positives)))
 
 
 @dataclass(frozen=True)
@@ -43,9 +49,9 @@ class Census:
         return np.tensordot(self.credit[senders], values, axes=1)
 
     def pooled_counts(self, positives: Floats, senders: Ints) -> tuple[Floats, Floats]:
-        """Each stratum's rows and predicted positives, over the senders."""
+        """Each stratum's rows and each entry's predictions, over the senders."""
         rows = self.rows[senders]
-        return self.pooled(rows, senders), self.pooled(np.minimum(positives, rows), senders)
+        return self.pooled(rows, senders), self.pooled(within(positives, rows), senders)
 
     def local_steps(self, descent: Descent) -> Floats:
         """How many steps each client takes in a round."""

@@ -12,7 +12,6 @@ from fairhold.federation.server import Server
 from fairhold.methods.pipeline.stage import Count, Round, Stage
 from fairhold.metrics.gaps import accuracies, measurable_gaps
 from fairhold.models.linear import LinearModel
-from fairhold.objectives.binary import decide
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ def trusted_rows(server: Server) -> Cohort:
 
 def require_groups(name: str, server: Server) -> None:
     """Refuse server rows on which no gap can be measured."""
-    rows = trusted_rows(server).counts[0]
+    rows = server.setup.strata.per_entry(trusted_rows(server).counts[0])
     if any(np.count_nonzero(members @ rows) < 2 for members in server.setup.comparisons):
         raise InputError(
             f"{name} measures the gap on the server's rows, and they hold fewer than two of the "
@@ -71,17 +70,24 @@ class Validator:
 
     def score(self, mixtures: Floats) -> tuple[Floats, Floats]:
         """Each mixture's accuracy, and its gap in each comparison."""
+        counts = self.counts(mixtures)
+        return accuracies(*counts), measurable_gaps(*counts, self.setup.comparisons)
+
+    def counts(self, mixtures: Floats) -> tuple[Floats, Floats]:
+        """Each stratum's rows, and each mixture's counts of predictions."""
         mixtures = np.column_stack([mixtures, np.ones(len(mixtures))])
         if self.linear:
             logits = mixtures.astype(np.float32) @ self.logits
         else:
             logits = np.vstack([self._logits(mixture[None] @ self.models) for mixture in mixtures])
         rows, held = self.data.counts[0].astype(float), np.flatnonzero(self.data.counts[0])
-        positives = np.zeros((len(mixtures), len(rows)))
-        starts = self.data.cell_offsets[held]
-        positives[:, held] = np.add.reduceat(decide(logits), starts, axis=1, dtype=np.int32)
-        gaps = measurable_gaps(rows, positives, self.setup.comparisons)
-        return accuracies(rows, positives), gaps
+        outputs, starts = self.setup.model.outputs, self.data.cell_offsets[held]
+        by_output = logits.reshape(len(mixtures), outputs, -1).swapaxes(0, 1).reshape(outputs, -1)
+        answers = self.setup.objective.decide(by_output).reshape(outputs, len(mixtures), -1)
+        positives = np.zeros((outputs, len(mixtures), len(rows)))
+        positives[..., held] = np.add.reduceat(answers, starts, axis=2, dtype=np.int32)
+        return rows, np.moveaxis(positives, 0, -1).reshape(len(mixtures), -1)
 
     def _logits(self, models: Floats) -> Floats:
-        return np.array([self.setup.model.logits(model, self.data.features) for model in models])
+        logits = [self.setup.model.logits(model, self.data.features) for model in models]
+        return np.reshape(logits, (len(models), -1))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairhold.arrays import Bools, Floats, sigmoid
+from fairhold.arrays import Bools, Floats
 from fairhold.errors import InputError
 from fairhold.federation.messages import Fields
 from fairhold.federation.server import Server
@@ -12,6 +12,8 @@ from fairhold.methods.pipeline.census import Census
 from fairhold.methods.pipeline.stage import Count, Positive, Round, Stage
 from fairhold.methods.pipeline.updates import Updates
 from fairhold.models.linear import LinearModel
+from fairhold.objectives.base import objective_of
+from fairhold.objectives.strata import counted_answers
 
 
 @dataclass(frozen=True)
@@ -42,34 +44,41 @@ class FedInv(Stage):
     def apply(self, updates: Updates, now: Round, memory: Fields) -> Updates:
         travel = now.descent.learning_rate * now.census.local_steps(now.descent)[updates.senders]
         # Rows of about unit length, with undecided labels.
-        start = now.server.random("fedinv").normal(size=(self.dummies, len(now.parameters)))
-        start /= np.sqrt(len(now.parameters))
-        start[:, -1] = 0.5
+        classes, outputs = now.setup.strata.classes, now.setup.model.outputs
+        width = len(now.parameters) // outputs
+        start = now.server.random("fedinv").normal(size=(self.dummies, width - 1 + outputs))
+        start /= np.sqrt(width)
+        start[:, -outputs:] = 1 / classes
         gradients = -updates.vectors / travel[:, None]
-        dummies = invert(now.parameters, gradients, start, self.steps, self.rate)
+        dummies = invert(now.parameters, gradients, start, self.steps, self.rate, classes)
         return updates.keep(larger_cluster(wasserstein(dummies).sum(axis=1)))
 
 
-def invert(parameters: Floats, gradients: Floats, start: Floats, steps: int, rate: float) -> Floats:
-    """For each gradient of the logistic loss, rows that give it: features, then a soft label.
+def invert(
+    parameters: Floats, gradients: Floats, start: Floats, steps: int, rate: float, classes: int
+) -> Floats:
+    """For each gradient of a linear model's loss, rows that give it: features, then soft labels.
 
     Gradient descent on the squared mismatch, from one start, so that like updates get like rows.
     """
-    weights, intercept = parameters[:-1], parameters[-1]
+    outputs = len(counted_answers(classes))
+    table, wanted = parameters.reshape(-1, outputs), gradients.reshape(len(gradients), -1, outputs)
+    weights, intercepts = table[:-1], table[-1]
     rows = np.tile(start, (len(gradients), 1, 1))
-    features, labels = rows[..., :-1], rows[..., -1]
+    features, labels = rows[..., :-outputs], rows[..., -outputs:]
     for _ in range(steps):
-        scores = sigmoid(features @ weights + intercept)
+        logits = features @ weights + intercepts
+        scores = objective_of(classes).smooth_decision(logits.reshape(-1, outputs).T, 1.0)[0]
+        scores = scores.T.reshape(logits.shape)
         residuals = scores - labels
-        miss = np.einsum("cr,crf->cf", residuals, features) / len(start) - gradients[:, :-1]
-        miss_intercept = residuals.mean(axis=1) - gradients[:, -1]
-        pull = np.einsum("crf,cf->cr", features, miss) + miss_intercept[:, None]
-        through_score = pull * scores * (1 - scores)
+        miss = features.swapaxes(1, 2) @ residuals / len(start) - wanted[:, :-1]
+        pull = features @ miss + (residuals.mean(axis=1) - wanted[:, -1])[:, None]
+        through_scores = scores * (pull - (pull * scores).sum(axis=2, keepdims=True))
         # A step is at most `rate` long, however large the update that is being matched.
-        step = residuals[..., None] * miss[:, None] + through_score[..., None] * weights
-        length = np.sqrt(np.einsum("crf,crf->cr", step, step) + pull**2).max(axis=1, keepdims=True)
-        scale = rate / np.maximum(length, 1)
-        features -= scale[..., None] * step
+        step = residuals @ miss.swapaxes(1, 2) + through_scores @ weights.T
+        squares = np.einsum("crf,crf->cr", step, step) + np.square(pull).sum(axis=2)
+        scale = rate / np.maximum(np.sqrt(squares.max(axis=1)), 1)[:, None, None]
+        features -= scale * step
         np.clip(labels + scale * pull, 0, 1, out=labels)
     return rows
 
