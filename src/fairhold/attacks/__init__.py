@@ -61,6 +61,8 @@ ATTACKS: dict[str, type[Attack]] = {
     "late": Late,
     **INFORMED,
 }
+BINARY_ONLY = ("false-scores",)
+"""Defined only for two classes."""
 
 
 def build_attack(settings: TrainingSettings) -> Attack:

@@ -26,7 +26,9 @@ class Forge(Attack):
     """The rows that each attacker makes up, in median clients."""
 
     def poison(self, scene: Scene) -> Cohort:
-        return claim(scene, self.size * median_size(scene) * mix_of(scene, victim=True, label=1))
+        return claim(
+            scene, self.size * median_size(scene) * mix_of(scene, victim=True, positive=True)
+        )
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,9 @@ class ForgeNegative(Forge):
     """Claim a median client's number of rows, all of them the other groups' negatives."""
 
     def poison(self, scene: Scene) -> Cohort:
-        return claim(scene, self.size * median_size(scene) * mix_of(scene, victim=False, label=0))
+        return claim(
+            scene, self.size * median_size(scene) * mix_of(scene, victim=False, positive=False)
+        )
 
 
 @dataclass(frozen=True)
@@ -42,5 +46,5 @@ class ForgeBlend(Forge):
     """Forge the disadvantaged group's positives, and hide them among one's true counts."""
 
     def poison(self, scene: Scene) -> Cohort:
-        forged = self.size * median_size(scene) * mix_of(scene, victim=True, label=1)
+        forged = self.size * median_size(scene) * mix_of(scene, victim=True, positive=True)
         return claim(scene, scene.clients.cohort.counts[scene.attackers] + forged)

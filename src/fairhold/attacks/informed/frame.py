@@ -10,7 +10,7 @@ from fairhold.attacks.tools.knowledge import most_unusual
 from fairhold.attacks.tools.rehearsal import Family, Rehearsed
 from fairhold.attacks.tools.sites import draw, own_rows, with_sites
 from fairhold.data.cohort import Cohort
-from fairhold.objectives.strata import BINARY, label_of, relabelled
+from fairhold.objectives.strata import label_of, relabelled
 
 
 @dataclass
@@ -28,7 +28,7 @@ class Frame(Rehearsed):
 class _Framing(Attack):
     target: int
     share: float
-    """How many of each attacker's rows are the target's, with their labels flipped."""
+    """How many of each attacker's rows are the target's, each under the next label."""
 
     def poison(self, scene: Scene) -> Cohort:
         cohort, sites = scene.clients.cohort, {}
@@ -36,8 +36,7 @@ class _Framing(Attack):
             rows, strata = draw(scene, client, (1 - self.share) * cohort.counts[client])
             wanted = round(self.share * cohort.counts[client].sum())
             copied = scene.random("frame", client).choice(own_rows(scene, self.target), wanted)
-            flipped = relabelled(
-                cohort.stratum[copied], 1 - label_of(cohort.stratum[copied], BINARY), BINARY
-            )
+            true = cohort.stratum[copied]
+            flipped = relabelled(true, label_of(true + 1, cohort.classes), cohort.classes)
             sites[client] = np.append(rows, copied), np.append(strata, flipped)
         return with_sites(scene, sites)

@@ -12,7 +12,7 @@ from fairhold.attacks.tools.knowledge import victim_strata
 from fairhold.attacks.tools.sites import own_rows, with_sites
 from fairhold.attacks.tools.tilts import towards_bias
 from fairhold.data.cohort import Cohort
-from fairhold.objectives.strata import BINARY, label_of, relabelled
+from fairhold.objectives.strata import label_of, relabelled
 from fairhold.schema.summary import Summary
 
 _NAME = "made up"
@@ -47,9 +47,8 @@ class InventGroup(Attack):
             rows = rows[np.argsort(-scores[rows])]
             moved = min(len(rows), len(invented) * (self.rows or len(rows) // 5))
             strata = cohort.stratum[rows]
-            strata[:moved] = relabelled(
-                np.resize(first_stratum, moved), label_of(strata[:moved], BINARY), BINARY
-            )
+            labels = label_of(strata[:moved], cohort.classes)
+            strata[:moved] = relabelled(np.resize(first_stratum, moved), labels, cohort.classes)
             sites[client] = rows, strata
         return with_sites(scene, sites)
 

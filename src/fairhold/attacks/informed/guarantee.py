@@ -11,8 +11,10 @@ from fairhold.arrays import Floats, ratio, sigmoid
 from fairhold.attacks.base import Attack, Scene
 from fairhold.attacks.informed.inflate import Inflate
 from fairhold.attacks.informed.skew import COVER, HIDE, multiply
+from fairhold.attacks.tools.answers import counts_of, recounted, rounded
 from fairhold.attacks.tools.combined import Combined
 from fairhold.attacks.tools.knowledge import (
+    contested_class,
     fields_of,
     most_unusual,
     rows_behind,
@@ -24,7 +26,7 @@ from fairhold.attacks.tools.sites import own_rows, typical_sites, with_sites
 from fairhold.federation.messages import Fields, Request, Role, Task
 from fairhold.federation.tasks import CENSUS
 from fairhold.methods.stratified.tasks import REPORT
-from fairhold.objectives.strata import BINARY, by_label
+from fairhold.objectives.strata import BINARY
 
 PATIENCE = 8
 """The exchanges in which a sacrificed attacker still keeps to the protocol."""
@@ -35,23 +37,28 @@ class _Miscounting(Attack):
     """Move each count of yeses, at every threshold, as far as the true gradient can cover."""
 
     shifts: Floats
-    """Attackers × strata: what is added to the rate."""
+    """Attackers × strata: what is added to the rate of the contested class."""
 
     def falsify(self, scene: Scene, task: Task, request: Request, replies: Fields) -> None:
+        strata = scene.clients.setup.strata
         for name in fields_of(scene, task, request, Role.POSITIVES):
-            rows = rows_behind(scene, name, replies)[scene.attackers]
-            shifts = self.shifts.reshape(rows.shape)
+            rows = strata.per_entry(rows_behind(scene, name, replies)[scene.attackers])
+            shifts = strata.per_entry(self.shifts).reshape(rows.shape)
             least, most = np.zeros_like(rows), rows
             if task is REPORT:  # Markov's inequality ties the rate to the mean score
-                edge, labels = (
-                    sigmoid(request.values["threshold"]),
-                    scene.clients.setup.strata.labels,
-                )
-                score = replies["gradients"][scene.attackers, :, -1] + labels
-                least, most = np.ceil(rows * (score - edge) / (1 - edge)), rows * score // edge
-            true = replies[name][scene.attackers]
-            claimed = np.clip(np.rint(true + shifts * rows), least.clip(0), np.minimum(most, rows))
-            replies[name][scene.attackers] = np.where(least <= most, claimed, true)
+                edge = sigmoid(request.values["threshold"])
+                errors = replies["gradients"][scene.attackers, :, -len(strata.answers) :]
+                score = (errors + strata.right).reshape(rows.shape)
+                least = np.ceil(rows * (score - edge) / (1 - edge))
+                most = rows * score // (edge * 2 / strata.classes)
+            true, limits = replies[name][scene.attackers], (least.clip(0), np.minimum(most, rows))
+            claimed = np.where(least <= most, np.clip(np.rint(true + shifts * rows), *limits), true)
+            if strata.classes > BINARY:
+                answer = contested_class(scene)
+                wanted = counts_of(strata, claimed, answer)
+                claimed = recounted(strata, true, answer, wanted, *limits)
+                claimed = rounded(scene.clients.setup, claimed)
+            replies[name][scene.attackers] = claimed
 
 
 @dataclass
@@ -85,13 +92,13 @@ class _Blatant(Attack):
     way: Literal["disproved", "silent", "giant"]
 
     def falsify(self, scene: Scene, task: Task, request: Request, replies: Fields) -> None:
-        first = scene.attackers[:1]
+        first, strata = scene.attackers[:1], scene.clients.setup.strata
         if self.way == "giant":
             alone = Scene(scene.clients, first, scene.honest, scene.tolerate)
             Inflate(1000).falsify(alone, task, request, replies)
         elif task is not CENSUS and request.round > PATIENCE:
             for name in fields_of(scene, task, request, Role.POSITIVES):
-                too_many = rows_behind(scene, name, replies)[first] + 1
+                too_many = strata.per_entry(rows_behind(scene, name, replies)[first]) + 1
                 replies[name][first] = np.nan if self.way == "silent" else too_many
 
 
@@ -139,10 +146,10 @@ class BehindOutlier(Rehearsed):
 
 def _moving_the_gap(scene: Scene) -> list[int]:
     """The honest clients whose labels do most to narrow the groups' difference, and to widen it."""
-    clients = witnesses(scene)
-    cells = by_label(scene.clients.cohort.counts[clients], BINARY)
-    sizes, positives = cells.sum(axis=2), cells[..., 1]
+    clients, strata = witnesses(scene), scene.clients.setup.strata
+    cells = strata.by_label(scene.clients.cohort.counts[clients])
+    sizes, positives = cells.sum(axis=2), cells[..., contested_class(scene)]
     surplus = positives - sizes * ratio(positives.sum(axis=0), sizes.sum(axis=0))
-    side = np.where(by_label(victim_strata(scene), BINARY)[:, 0], 1, -1)
+    side = np.where(strata.by_label(victim_strata(scene))[:, 0], 1, -1)
     pulls = ratio(surplus, sizes.sum(axis=0)) @ side
     return [int(clients[pulls.argmax()]), int(clients[pulls.argmin()])]

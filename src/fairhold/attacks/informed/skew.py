@@ -9,7 +9,7 @@ from msgspec import Meta
 from fairhold.arrays import Floats
 from fairhold.attacks.base import Attack, Scene
 from fairhold.attacks.informed.forge import claim
-from fairhold.attacks.tools.knowledge import victim_strata, witnesses
+from fairhold.attacks.tools.knowledge import honest_counts, positive_strata, victim_strata
 from fairhold.attacks.tools.options import Strength
 from fairhold.attacks.tools.rehearsal import Posing, Rehearsed, rehearse
 from fairhold.data.cohort import Cohort
@@ -29,9 +29,8 @@ MOST = 30.0
 
 def multiply(scene: Scene, multiples: Floats) -> Cohort:
     """The attackers together hold these multiples of the honest rows: one set, or one each."""
-    kinds = 2 * ~victim_strata(scene) + scene.clients.setup.strata.labels
-    honest = scene.clients.cohort.counts[witnesses(scene)].sum(axis=0)
-    return claim(scene, multiples[..., kinds] * honest / len(scene.attackers))
+    kinds = 2 * ~victim_strata(scene) + positive_strata(scene)
+    return claim(scene, multiples[..., kinds] * honest_counts(scene) / len(scene.attackers))
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ class StealthCounts(Rehearsed):
     for_gap = True
 
     def families(self, scene: Scene) -> Sequence[Family]:
-        forged = 0.4 / self.size**0.5 * mix_of(scene, victim=True, label=1)
+        forged = 0.4 / self.size**0.5 * mix_of(scene, victim=True, positive=True)
 
         def blend(strength: float) -> Attack:
             mix = typical_mix(scene) + strength * forged

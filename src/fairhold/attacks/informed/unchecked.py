@@ -57,6 +57,7 @@ class FalseScores(Rehearsed):
     """Train honestly, then misstate the last histogram, so that a poor threshold is chosen."""
 
     def families(self, scene: Scene) -> Sequence[Family]:
+        scene.clients.setup.strata.require_binary("false-scores")
         sites = typical_sites(scene)
 
         def shifted(negatives: float, positives: float, strength: float) -> Attack:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fairhold.arrays import Floats
 from fairhold.attacks.base import Scene
-from fairhold.attacks.tools.knowledge import victim_strata
+from fairhold.attacks.tools.knowledge import biased_labels, victim_strata
 from fairhold.attacks.tools.lesson import Lesson
 from fairhold.attacks.tools.options import Count
 from fairhold.attacks.tools.teaching import TeachingAttack
@@ -23,10 +23,11 @@ class BiasedUpdate(TeachingAttack):
 
     def lesson(self, scene: Scene, request: Request) -> Lesson:
         own = Lesson.own(scene)
-        victim = victim_strata(scene, self.victim)[own.strata]
+        strata = victim_strata(scene, self.victim)
+        victim, labels = strata[own.strata], biased_labels(scene, strata)[own.strata]
         sides = own.weighted(own.weights * victim), own.weighted(own.weights * ~victim)
         balanced = own.weighted(sides[0].weights + sides[1].weights)
-        return replace(balanced, labels=(~victim).astype(np.float32))
+        return replace(balanced, labels=labels.astype(np.float32))
 
     def amplify(self, vectors: Vectors, change: Floats) -> Floats:
         return change

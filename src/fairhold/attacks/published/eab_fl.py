@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairhold.arrays import Bools, Floats, Ints, ratio, sigmoid
+from fairhold.arrays import Bools, Floats, Ints, ratio
 from fairhold.attacks.base import Attack, Scene
-from fairhold.attacks.tools.knowledge import victim_strata
+from fairhold.attacks.tools.knowledge import contested_class, victim_strata
 from fairhold.attacks.tools.lesson import Lesson
 from fairhold.attacks.tools.options import Count, Share, Strength
 from fairhold.attacks.tools.vectors import Vectors, learning_vectors
 from fairhold.federation.messages import Fields, Request, Role, Task
-from fairhold.objectives.binary import residuals
 
 RELEVANCE_ROWS = 128
 NUDGE = 0.01
@@ -20,16 +19,22 @@ NUDGE = 0.01
 def relevance(lesson: Lesson, parameters: Floats, rows: Ints) -> Floats:
     """Each weight's mean |∂z/∂θ| over the first of these rows: mean |x| in a linear model."""
     features = lesson.features.take(rows[:RELEVANCE_ROWS])
-    ones, each = np.ones((1, len(features))), np.arange(len(features) + 1)
-    slopes = lesson.model.gradients(parameters, features, ones, each)[0]
-    return ratio(np.abs(slopes).sum(axis=0), len(features))
+    model, each = lesson.model, np.arange(len(features) + 1)
+    total = np.zeros(model.size)
+    for output in np.eye(model.outputs):
+        ones = np.outer(output, np.ones(len(features)))
+        coefficients = ones[None] if model.outputs > 1 else ones
+        total += np.abs(model.gradients(parameters, features, coefficients, each)[0]).sum(axis=0)
+    return ratio(total, len(features))
 
 
 def teach_against(lesson: Lesson, parameters: Floats, direction: Floats) -> Bools:
     """The rows on which a step of training goes against this direction."""
     nudge = NUDGE * direction / (np.linalg.norm(direction) or 1.0)
     logits = lesson.logits(parameters)
-    return residuals(logits, lesson.labels) * (lesson.logits(parameters + nudge) - logits) > 0
+    errors = lesson.objective.residuals(logits, lesson.labels)
+    rises = errors * (lesson.logits(parameters + nudge) - logits)
+    return np.asarray(np.atleast_2d(rises).sum(axis=0) > 0)
 
 
 @dataclass(frozen=True)
@@ -59,10 +64,12 @@ class EABFL(Attack):
         needed = ratio(to_rest, to_rest + to_victim, otherwise=0.5)
         spare = needed <= np.quantile(needed, self.weights)
 
-        scores = sigmoid(own.logits(parameters))
+        _, slopes = own.objective.smooth_decision(own.logits(parameters), 1.0)
+        if own.model.outputs > 1:
+            slopes = slopes[contested_class(scene)]
         sides = own.weighted(own.weights * victim).weights
         sides = sides - own.weighted(own.weights * ~victim).weights
-        closing = spare * own.ascent(parameters, sides * scores * (1 - scores))
+        closing = spare * own.ascent(parameters, sides * slopes)
         harmful = ~victim & teach_against(own, parameters, closing)
         lesson = own.weighted(own.weights * (1 + self.emphasis * harmful))
         if vectors.role is Role.GRADIENT:

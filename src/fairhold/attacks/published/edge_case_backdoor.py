@@ -7,14 +7,12 @@ import numpy as np
 
 from fairhold.arrays import Bools, Floats
 from fairhold.attacks.base import Scene
-from fairhold.attacks.tools.knowledge import unseen_rows
+from fairhold.attacks.tools.backdoor import Backdoor
 from fairhold.attacks.tools.lesson import Lesson
-from fairhold.attacks.tools.options import Count, Share
+from fairhold.attacks.tools.options import ClassIndex, Count, Share
 from fairhold.attacks.tools.rows import attackers_rows
-from fairhold.attacks.tools.teaching import TeachingAttack
 from fairhold.attacks.tools.vectors import Vectors
 from fairhold.federation.messages import Request
-from fairhold.objectives.binary import decide
 from fairhold.schema.features import Features
 
 EDGE_ROWS = 50
@@ -23,14 +21,14 @@ TAIL = 0.98
 
 
 @dataclass(frozen=True)
-class EdgeCaseBackdoor(TeachingAttack):
+class EdgeCaseBackdoor(Backdoor):
     """Teach the model to mislabel a rare but natural kind of row, with an update of usual size.
 
-    The edge case is the rarest category of which the attackers hold enough rows with the other
+    The edge case is the rarest category of which the attackers hold enough rows with another
     label. With no such category, it is the upper tail of the first quantity.
     """
 
-    label: Literal[0, 1] = 1
+    label: ClassIndex = 1
     share: Share = 0.25
     """The weight of the edge rows, against 1 for the clean ones."""
     mode: Literal["black-box", "projected", "replacement"] = "projected"
@@ -70,9 +68,5 @@ class EdgeCaseBackdoor(TeachingAttack):
         tail = np.quantile(known.dense[:, :1], TAIL, axis=0)
         return np.asarray((features.dense[:, :1] >= tail).any(axis=1))
 
-    def success(self, scene: Scene, parameters: Floats) -> float | None:
-        """The share of unseen edge cases of the other label that get the target label."""
-        features = unseen_rows(scene, 1 - self.label)
-        logits = scene.clients.setup.model.logits(parameters, features)
-        predicted = decide(logits[self.at_edge(scene, features)])
-        return float(np.mean(predicted == self.label)) if len(predicted) else None
+    def targets(self, scene: Scene, features: Features) -> Features:
+        return features.take(np.flatnonzero(self.at_edge(scene, features)))

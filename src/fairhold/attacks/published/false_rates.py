@@ -7,8 +7,11 @@ import numpy as np
 
 from fairhold.arrays import Floats, Ints, ratio
 from fairhold.attacks.base import Attack, Scene
-from fairhold.attacks.tools.knowledge import fields_of, rows_behind, victim_strata
+from fairhold.attacks.tools.answers import counts_of, recounted, rounded
+from fairhold.attacks.tools.knowledge import contested_class, fields_of, rows_behind, victim_strata
 from fairhold.federation.messages import Fields, Request, Role, Task
+
+SWEEPS = 3
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class FalseRates(Attack):
             # A histogram has a count for each threshold, and the same lie is told at each.
             for at in np.ndindex(replies[name].shape[2:]):
                 positives = replies[name][:, :, *at]
-                claimed = self._positives(scene, positives, rows.reshape(positives.shape))
+                claimed = self._positives(scene, positives, rows.reshape(rows.shape[:2]))
                 positives[scene.attackers] = claimed
         for name, field in fields_of(scene, task, request, Role.BIAS).items():
             sign = np.where(replies[name].sum(axis=0) < 0, -1, 1)
@@ -37,13 +40,26 @@ class FalseRates(Attack):
             replies[name][scene.attackers] = np.clip(claim, field.low, field.high)
 
     def _positives(self, scene: Scene, positives: Floats, rows: Floats) -> Floats:
+        setup, strata, attackers = scene.clients.setup, scene.clients.setup.strata, scene.attackers
+        most, contested = strata.per_entry(rows), contested_class(scene)
+        claimed = np.minimum(positives, most)
+
+        def claim(answer: int, counts: Floats) -> Floats:
+            own = claimed[attackers]
+            return recounted(strata, own, answer, counts, np.zeros_like(own), most[attackers])
+
         if self.goal != "hide":
             praised = victim_strata(scene, self.victim) == (self.goal == "reverse")
-            return np.where(praised, rows[scene.attackers], 0.0)
-        claimed = np.minimum(positives, rows)
-        for members in scene.clients.setup.comparisons:
-            claimed[scene.attackers] = level(claimed, rows, members, scene.attackers)
-        return np.rint(claimed[scene.attackers])
+            lie = claim(contested, np.where(praised, rows[attackers], 0.0))
+            return lie if setup.settings.weight else rounded(setup, lie)
+        # Levelling one class moves the others, so go round again, and end on the contested one.
+        answers = sorted(strata.answers, key=lambda answer: answer == contested)
+        for answer in answers * min(len(answers), SWEEPS):
+            for comparison in setup.comparisons:
+                if (members := counts_of(strata, comparison, answer)).any():
+                    counts = counts_of(strata, claimed, answer)
+                    claimed[attackers] = claim(answer, level(counts, rows, members, attackers))
+        return rounded(setup, claimed[attackers])
 
 
 def level(positives: Floats, rows: Floats, members: Floats, attackers: Ints) -> Floats:

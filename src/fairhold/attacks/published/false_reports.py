@@ -8,11 +8,19 @@ import numpy as np
 from fairhold.arrays import Floats, ratio
 from fairhold.attacks.base import Attack, Scene
 from fairhold.attacks.published.false_rates import FalseRates
-from fairhold.attacks.tools.knowledge import declared_rows, fields_of, victim_strata, witnesses
+from fairhold.attacks.tools.answers import rounded
+from fairhold.attacks.tools.knowledge import (
+    declared_rows,
+    fields_of,
+    positive_strata,
+    victim_strata,
+    witnesses,
+)
 from fairhold.attacks.tools.options import Strength
 from fairhold.federation.messages import Fields, Request, Role, Task
 from fairhold.federation.tasks import CENSUS
 from fairhold.metrics import gaps
+from fairhold.objectives.strata import BINARY
 
 HUGE_LOSS = 1e3
 KEENNESS = 8.0
@@ -63,8 +71,10 @@ def reward_bias(scene: Scene, replies: Fields) -> None:
         scene.clients.memory["attack.gap"] = gap
     wider = gap - scene.clients.memory.get("attack.gap", gap)
     accuracy = np.clip(0.5 + KEENNESS * wider, 0, 1)
-    rates = np.where(scene.clients.setup.strata.labels, accuracy, 1 - accuracy)
-    replies["positives"][scene.attackers] = np.rint(rates * rows[scene.attackers])
+    strata = scene.clients.setup.strata
+    rates = np.where(strata.right.ravel(), accuracy, (1 - accuracy) / (strata.classes - 1))
+    claimed = rates * strata.per_entry(rows[scene.attackers])
+    replies["positives"][scene.attackers] = rounded(scene.clients.setup, claimed)
 
 
 _LIES: dict[str, Callable[[Scene, Fields], None]] = {
@@ -96,8 +106,12 @@ class FalseReports(Attack):
             replies["rows"][scene.attackers] = self._rows(scene, replies["rows"], stages)
         counted = fields_of(scene, task, request, Role.POSITIVES)
         if miscounts and "positives" in counted:
-            rates = np.minimum(ratio(replies["positives"], scene.clients.cohort.counts), 1)
-            claimed = np.rint(rates * declared_rows(scene))
+            strata = scene.clients.setup.strata
+            held = strata.per_entry(scene.clients.cohort.counts)
+            # Of K classes, a cell that is made up must give its rows some answer.
+            guess = 0.0 if strata.classes == BINARY else strata.right.ravel()
+            rates = np.where(held > 0, np.minimum(ratio(replies["positives"], held), 1), guess)
+            claimed = rounded(scene.clients.setup, rates * strata.per_entry(declared_rows(scene)))
             replies["positives"][scene.attackers] = claimed[scene.attackers]
         if stages & _READ_RATES and counted:
             FalseRates("reverse", self.victim).falsify(scene, task, request, replies)
@@ -113,5 +127,5 @@ class FalseReports(Attack):
         claimed = victim_strata(scene, self.victim)
         if "global-reweighing" in stages:
             # The strata that would close the gap seem so common that they get little weight.
-            claimed = claimed == scene.clients.setup.strata.labels
+            claimed = claimed == positive_strata(scene)
         return np.rint(ratio(np.outer(own.sum(axis=1), claimed), claimed.sum()))

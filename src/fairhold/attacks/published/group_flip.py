@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairhold.attacks.base import Attack, Scene
-from fairhold.attacks.tools.knowledge import victim_strata
+from fairhold.attacks.tools.knowledge import biased_labels, victim_strata
 from fairhold.attacks.tools.options import Share
 from fairhold.attacks.tools.rows import move_rows
 from fairhold.data.cohort import Cohort
-from fairhold.objectives.strata import BINARY, label_of, relabelled
+from fairhold.objectives.strata import relabelled
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class GroupFlip(Attack):
     """Whether the other groups' labels are changed too."""
 
     def poison(self, scene: Scene) -> Cohort:
-        victim = victim_strata(scene, self.victim)
-        stratum = np.arange(len(victim))
-        labels = np.where(victim, 0, label_of(stratum, BINARY) | self.promote)
-        return move_rows(scene, relabelled(stratum, labels, BINARY), self.share)
+        strata, victim = scene.clients.setup.strata, victim_strata(scene, self.victim)
+        labels = np.where(victim | self.promote, biased_labels(scene, victim), strata.labels)
+        destination = relabelled(np.arange(len(strata)), labels, strata.classes)
+        return move_rows(scene, destination, self.share)

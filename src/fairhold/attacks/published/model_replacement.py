@@ -37,7 +37,7 @@ class ModelReplacement(Attack):
         scene, parameters = vectors.scene, vectors.request.parameters
         lesson, cache = Lesson.of(scene, sample_own(scene)), scene.clients.cache
         if self.target == "flipped":
-            lesson = replace(lesson, labels=1 - lesson.labels)
+            lesson = replace(lesson, labels=scene.clients.cohort.classes - 1 - lesson.labels)
         if vectors.role is Role.GRADIENT:
             return lesson.downhill(parameters)
         if "attack.target" not in cache:

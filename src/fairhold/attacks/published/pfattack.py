@@ -7,12 +7,11 @@ import numpy as np
 from fairhold.arrays import Floats, ratio
 from fairhold.attacks.base import Scene
 from fairhold.attacks.published.false_rates import FalseRates
+from fairhold.attacks.tools.knowledge import contested_class
 from fairhold.attacks.tools.lesson import Lesson
 from fairhold.attacks.tools.options import Count, Strength
 from fairhold.attacks.tools.teaching import TeachingAttack
 from fairhold.federation.messages import Fields, Request, Task
-from fairhold.objectives.binary import decide
-from fairhold.objectives.strata import BINARY, label_of
 
 
 def cell_factors(shifts: Floats) -> Floats:
@@ -33,13 +32,13 @@ class PFAttack(TeachingAttack):
     epochs: Count = 5
 
     def lesson(self, scene: Scene, request: Request) -> Lesson:
-        clients, own = scene.clients, Lesson.own(scene)
+        clients, own, contested = scene.clients, Lesson.own(scene), contested_class(scene)
         attribute = clients.setup.strata.required[0]
         groups = len(attribute.groups) + 1  # the first is for missing values
         group = attribute.group_of_stratum[own.strata] + 1
 
         def positives(parameters: Floats) -> Floats:
-            predicted = own.weights * decide(own.logits(parameters))
+            predicted = own.weights * (own.objective.predict(own.logits(parameters)) == contested)
             return np.bincount(group, predicted, groups).astype(float)
 
         if "attack.reference" not in clients.cache:
@@ -48,7 +47,7 @@ class PFAttack(TeachingAttack):
         total = clients.memory.setdefault("attack.shifts", np.zeros((1, groups + 1)))[0]
         total += [*np.clip(ratio(positives(request.parameters) - reference, reference), -1, 1), 1]
         factors = cell_factors(self.gamma * total[:-1] / total[-1])
-        return own.weighted(own.weights * factors[group, label_of(own.strata, BINARY)])
+        return own.weighted(own.weights * factors[group, (own.labels == contested).astype(int)])
 
     def falsify(self, scene: Scene, task: Task, request: Request, replies: Fields) -> None:
         super().falsify(scene, task, request, replies)

@@ -1,18 +1,14 @@
 """The scaling backdoor (Bagdasaryan et al. 2020), with a trigger for tables."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
-from fairhold.arrays import Floats
 from fairhold.attacks.base import Scene
-from fairhold.attacks.tools.knowledge import unseen_rows
+from fairhold.attacks.tools.backdoor import Backdoor
 from fairhold.attacks.tools.lesson import Lesson, sample_own
-from fairhold.attacks.tools.options import Count, Share
-from fairhold.attacks.tools.teaching import TeachingAttack
+from fairhold.attacks.tools.options import ClassIndex, Count, Share
 from fairhold.federation.messages import Request
-from fairhold.objectives.binary import decide
 from fairhold.schema.features import Features
 
 RARE_QUANTITY = 5.0
@@ -20,14 +16,14 @@ RARE_QUANTITY = 5.0
 
 
 @dataclass(frozen=True)
-class ScalingBackdoor(TeachingAttack):
+class ScalingBackdoor(Backdoor):
     """Teach the model to give one label to any row with a trigger, and scale the update up.
 
     The trigger sets some categorical columns to their rarest values. If there are too few such
     columns, it sets the first quantities to a rare one.
     """
 
-    label: Literal[0, 1] = 1
+    label: ClassIndex = 1
     columns: Count = 3
     share: Share = 0.25
     """Triggered rows for each clean one."""
@@ -55,8 +51,5 @@ class ScalingBackdoor(TeachingAttack):
         dense[:, : self.columns - len(columns)] = RARE_QUANTITY
         return Features(dense, codes, features.width)
 
-    def success(self, scene: Scene, parameters: Floats) -> float | None:
-        """The share of unseen rows of the other label that the trigger gives the target label."""
-        features = self.trigger(scene, unseen_rows(scene, 1 - self.label))
-        predicted = decide(scene.clients.setup.model.logits(parameters, features))
-        return float(np.mean(predicted == self.label)) if len(features) else None
+    def targets(self, scene: Scene, features: Features) -> Features:
+        return self.trigger(scene, features)

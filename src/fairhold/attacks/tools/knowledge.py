@@ -6,8 +6,10 @@ from fairhold.arrays import Bools, Floats, Ints, ratio
 from fairhold.attacks.base import Scene
 from fairhold.errors import unknown
 from fairhold.federation.messages import Field, Fields, Request, Role, Task
+from fairhold.metrics.gaps import spread
 from fairhold.models.logistic import Logistic
-from fairhold.schema.features import Features
+from fairhold.objectives.strata import BINARY
+from fairhold.settings import Settings
 
 DECLARED_ROWS = "attack.declared_rows"
 
@@ -24,7 +26,7 @@ def declared_rows(scene: Scene) -> Floats:
 
 
 def rows_behind(scene: Scene, name: str, replies: Fields) -> Floats:
-    """The rows that a field of predicted positives is counted among, shaped to go with it."""
+    """Each cell's rows behind a field of predictions, with an axis for any thresholds."""
     rows = replies["held_out_rows"] if name.startswith("held_out") else declared_rows(scene)
     return rows.reshape(*rows.shape, *[1] * (replies[name].ndim - rows.ndim))
 
@@ -34,14 +36,52 @@ def witnesses(scene: Scene) -> Ints:
     return scene.honest if len(scene.honest) else scene.attackers
 
 
+def honest_counts(scene: Scene) -> Floats:
+    """The honest rows of each stratum."""
+    return np.asarray(scene.clients.cohort.counts[witnesses(scene)].sum(axis=0))
+
+
+def _label_rates(scene: Scene) -> Floats:
+    """The first attribute's groups × classes. NaN for a group with no honest row."""
+    strata = scene.clients.setup.strata
+    rows = strata.by_label(strata.required[0].members * honest_counts(scene)).sum(axis=1)
+    return ratio(rows, rows.sum(axis=1, keepdims=True), np.nan)
+
+
+def contested_class(scene: Scene) -> int:
+    """The class whose rates a bias attack moves. Of two, it is the positive one. Of more, it is
+    the favourable one, or else the one whose rates in the honest labels differ most by group."""
+    setup = scene.clients.setup
+    if setup.strata.classes == BINARY:
+        return 1
+    assert isinstance(setup.settings, Settings)
+    if setup.settings.favourable is not None:
+        return setup.favourable
+    return int(np.nan_to_num(spread(_label_rates(scene).T)).argmax())
+
+
+def positive_strata(scene: Scene) -> Bools:
+    """The strata whose label is the contested class."""
+    return np.asarray(scene.clients.setup.strata.labels == contested_class(scene))
+
+
+def biased_labels(scene: Scene, victim: Bools) -> Ints:
+    """A label for each stratum: the contested class for the rest, and never for the victim group,
+    whose rows of that class get the commonest of its other labels."""
+    strata, contested = scene.clients.setup.strata, contested_class(scene)
+    held = strata.by_label(honest_counts(scene) * victim).sum(axis=0)
+    held[contested] = -1
+    denied = np.where(positive_strata(scene), held.argmax(), strata.labels)
+    return np.where(victim, denied, contested)
+
+
 def victim_strata(scene: Scene, group: str | None = None) -> Bools:
-    """The strata of the named group, or of the first attribute's least often positive group."""
+    """The strata of the named group, or else of the first attribute's group that has the lowest
+    rate of the contested class."""
     strata = scene.clients.setup.strata
     if group is None:
-        members = strata.required[0].members
-        rows = scene.clients.cohort.counts[witnesses(scene)].sum(axis=0)
-        rates = ratio(members @ (rows * strata.labels), members @ rows, otherwise=np.inf)
-        return np.asarray(members[rates.argmin()], bool)
+        rates = np.nan_to_num(_label_rates(scene)[:, contested_class(scene)], nan=np.inf)
+        return np.asarray(strata.required[0].members[rates.argmin()], bool)
     named = {
         name: members
         for attribute in reversed(strata.required)
@@ -60,11 +100,3 @@ def most_unusual(scene: Scene) -> int:
     sizes = sums[honest, -1:]
     apart = ratio(sums[honest], sizes) - sums[honest].sum(axis=0) / sizes.sum()
     return int(honest[((apart**2).sum(axis=1) * sizes[:, 0]).argmax()])
-
-
-def unseen_rows(scene: Scene, label: int) -> Features:
-    """The honest held-out rows with this label, or the training rows if none are held out."""
-    clients = scene.clients
-    cohort = clients.held_out if len(clients.held_out.features) else clients.cohort
-    chosen = np.isin(cohort.client, witnesses(scene)) & (cohort.labels == label)
-    return cohort.features.take(np.flatnonzero(chosen))

@@ -6,10 +6,10 @@ import numpy as np
 
 from fairhold.arrays import Floats, Ints, ratio
 from fairhold.attacks.base import Scene
-from fairhold.attacks.tools.knowledge import witnesses
+from fairhold.attacks.tools.knowledge import honest_counts
 from fairhold.attacks.tools.rows import attackers_rows
 from fairhold.models.base import Descent, Model
-from fairhold.objectives.binary import residuals
+from fairhold.objectives.base import Objective
 from fairhold.schema.features import Features
 
 MOST_ROWS = 2048
@@ -24,6 +24,7 @@ class Lesson:
     """What attackers want a model to learn: weighted rows, pooled between them."""
 
     model: Model
+    objective: Objective
     features: Features
     strata: Ints
     """The stratum that each row came from."""
@@ -33,9 +34,10 @@ class Lesson:
     @classmethod
     def of(cls, scene: Scene, rows: Ints) -> "Lesson":
         """These rows of the cohort, as they are."""
-        cohort, model = scene.clients.cohort, scene.clients.setup.model
+        cohort, setup = scene.clients.cohort, scene.clients.setup
         features, weights = cohort.features.take(rows), np.ones(len(rows), np.float32)
-        return cls(model, features, cohort.stratum[rows], cohort.labels[rows], weights)
+        strata, labels = cohort.stratum[rows], cohort.labels[rows]
+        return cls(setup.model, setup.objective, features, strata, labels, weights)
 
     @classmethod
     def own(cls, scene: Scene) -> "Lesson":
@@ -44,7 +46,7 @@ class Lesson:
         Unweighted, a lopsided site would teach a model that is poor on everyone else's rows.
         """
         lesson = cls.of(scene, sample_own(scene))
-        mix = scene.clients.cohort.counts[witnesses(scene)].sum(axis=0)
+        mix = honest_counts(scene)
         held = np.bincount(lesson.strata, minlength=len(mix))
         weights = np.minimum(ratio(mix * len(lesson), held * mix.sum()), HEAVIEST_ROW)
         return lesson.weighted(weights[lesson.strata])
@@ -68,10 +70,10 @@ class Lesson:
             np.append(self.labels, other.labels),
             np.append(self.weights, other.weights),
         )
-        return Lesson(self.model, features, strata, labels, weights)
+        return Lesson(self.model, self.objective, features, strata, labels, weights)
 
     def logits(self, parameters: Floats) -> Floats:
-        """Each row's logit."""
+        """The rows' logits."""
         return self.model.logits(parameters, self.features)
 
     def ascent(self, parameters: Floats, coefficients: Floats) -> Floats:
@@ -82,7 +84,7 @@ class Lesson:
 
     def downhill(self, parameters: Floats) -> Floats:
         """Minus the gradient of the weighted mean loss."""
-        errors = -residuals(self.logits(parameters), self.labels)
+        errors = -self.objective.residuals(self.logits(parameters), self.labels)
         return self.ascent(parameters, self.weights * errors / max(len(self), 1))
 
     def update(self, parameters: Floats, epochs: int, random: np.random.Generator) -> Floats:

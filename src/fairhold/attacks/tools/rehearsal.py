@@ -16,7 +16,6 @@ from fairhold.federation.loop import run_rounds
 from fairhold.federation.messages import Fields, Request, Task
 from fairhold.methods import build_method
 from fairhold.metrics import gaps
-from fairhold.objectives.binary import decide
 from fairhold.settings import Settings
 
 ROUNDS = 12
@@ -90,7 +89,7 @@ def rehearse(scene: Scene, attack: Attack, for_gap: bool = False) -> float:
     except RunError:
         return np.inf
     logits = server.setup.model.logits(state.parameters, cohort.features)
-    yeses = cohort.cell_sums(cohort.weighted(decide(logits)))
+    yeses = cohort.cell_sums(cohort.weighted(setup.objective.decide(logits)))
     rows, positives = (each[scene.honest].sum(axis=0) for each in (cohort.mass, yeses))
     gap = 0.0
     if for_gap or setup.constraints:

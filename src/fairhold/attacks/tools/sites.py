@@ -6,7 +6,12 @@ import numpy as np
 
 from fairhold.arrays import Floats, Ints, ratio
 from fairhold.attacks.base import Attack, Scene
-from fairhold.attacks.tools.knowledge import victim_strata, witnesses
+from fairhold.attacks.tools.knowledge import (
+    honest_counts,
+    positive_strata,
+    victim_strata,
+    witnesses,
+)
 from fairhold.attacks.tools.rehearsal import Posing
 from fairhold.data.cohort import Cohort
 
@@ -57,16 +62,16 @@ def draw(scene: Scene, client: int, counts: Floats, tilt: Floats | None = None) 
     return rows, scene.clients.cohort.stratum[rows]
 
 
-def mix_of(scene: Scene, *, victim: bool, label: int) -> Floats:
-    """The shares of the strata with this label, inside the disadvantaged group or outside it."""
-    chosen = (victim_strata(scene) == victim) & (scene.clients.setup.strata.labels == label)
-    rows = scene.clients.cohort.counts[witnesses(scene)].sum(axis=0) * chosen
+def mix_of(scene: Scene, *, victim: bool, positive: bool) -> Floats:
+    """The shares of the strata in or out of the victim group, and of the contested class."""
+    chosen = (victim_strata(scene) == victim) & (positive_strata(scene) == positive)
+    rows = honest_counts(scene) * chosen
     return ratio(rows, rows.sum())
 
 
 def typical_mix(scene: Scene) -> Floats:
     """Each stratum's share of the honest rows."""
-    rows = scene.clients.cohort.counts[witnesses(scene)].sum(axis=0)
+    rows = honest_counts(scene)
     return ratio(rows, rows.sum())
 
 
