@@ -13,6 +13,7 @@ from fairhold.errors import InputError
 from fairhold.models.additive import Additive
 from fairhold.models.linear import LinearModel
 from fairhold.models.mlp import MLP
+from fairhold.models.multinomial import Multinomial
 from fairhold.models.onnx_bins import bin_terms
 from fairhold.schema.definition import Category, Quantity, Schema
 from fairhold.tables.codes import unpadded
@@ -47,8 +48,11 @@ def to_onnx(trained: TrainedModel) -> ModelProto:
     where it is missing, and days since 1970 for a date), and a string for a category.
     """
     schema, model, parameters = trained.schema, trained.model, trained.parameters
+    if isinstance(model, Multinomial):
+        model, parameters = model.single, model.by_class(parameters).T
     if isinstance(model, MLP):
         weights, bias, output, intercept = model.layers(parameters)
+        output = output.T if trained.multiclass else output[0]
     elif isinstance(model, LinearModel):
         weights, bias = parameters[:-1], parameters[-1:]
     else:
@@ -72,15 +76,26 @@ def to_onnx(trained: TrainedModel) -> ModelProto:
     if isinstance(model, MLP):
         logit = graph.add("Add", graph.add("MatMul", graph.add("Relu", logit), output), intercept)
 
-    positive = graph.add("GreaterOrEqual", logit, np.array(0.0))
-    index = graph.add("Cast", positive, to=TensorProto.INT64)
+    index = _softmax(graph, logit) if trained.multiclass else _sigmoid(graph, logit, trained)
     graph.add("Gather", np.array(schema.classes, object), index, output="prediction")
+    return graph.finish([len(schema.classes)] if trained.multiclass else [])
+
+
+def _softmax(graph: "_Graph", logits: str) -> str:
+    """Add the scores and probabilities of K classes, and give each row's class."""
+    graph.add("Identity", graph.add("Softmax", logits, output="score"), output="probability")
+    return graph.add("ArgMax", logits, axis=1, keepdims=0)
+
+
+def _sigmoid(graph: "_Graph", logit: str, trained: TrainedModel) -> str:
+    """Add the score and probability of the positive class, and give each row's class."""
+    positive = graph.add("GreaterOrEqual", logit, np.array(0.0))
     graph.add("Sigmoid", logit, output="score")
     below, above, shift = (np.array(each, float) for each in trained.calibration)
     slope = graph.add("Where", positive, above, below)
     calibrated = graph.add("Add", graph.add("Mul", logit, slope), shift)
     graph.add("Sigmoid", calibrated, output="probability")
-    return graph.finish()
+    return graph.add("Cast", positive, to=TensorProto.INT64)
 
 
 class _Graph:
@@ -105,9 +120,12 @@ class _Graph:
         self.nodes.append(helper.make_node(operator, inputs, [output], **options))
         return output
 
-    def finish(self) -> ModelProto:
-        """The model."""
-        outputs = [helper.make_tensor_value_info(*each, ["rows"]) for each in _OUTPUTS.items()]
+    def finish(self, classes: list[int]) -> ModelProto:
+        """The model, whose numeric outputs have this shape for each row."""
+        outputs = [
+            helper.make_tensor_value_info(name, kind, ["rows", *classes * (name != "prediction")])
+            for name, kind in _OUTPUTS.items()
+        ]
         return helper.make_model_gen_version(
             helper.make_graph(self.nodes, "fairhold", self.inputs, outputs, self.constants),
             opset_imports=[helper.make_opsetid("", OPSET), helper.make_opsetid(_ML, 2)],

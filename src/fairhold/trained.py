@@ -12,17 +12,19 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from fairhold.arrays import Array, Floats, sigmoid
+from fairhold.arrays import Array, Floats, Ints, sigmoid
 from fairhold.errors import InputError
 from fairhold.metrics.calibration import UNCHANGED, Calibration, calibrated
 from fairhold.models import MODELS, build_model
 from fairhold.models.base import Model
 from fairhold.models.compiled import CompiledModel
-from fairhold.models.explanation import Explanation
+from fairhold.models.explanation import Explanation, explain_classes, reasons
 from fairhold.models.linear import LinearModel
-from fairhold.objectives.binary import decide
+from fairhold.objectives.base import objective_of
+from fairhold.objectives.softmax import probabilities
 from fairhold.schema.definition import Schema
 from fairhold.schema.encoding import encode_features
+from fairhold.schema.labels import class_index
 from fairhold.storage import write_atomically
 
 if TYPE_CHECKING:
@@ -33,7 +35,8 @@ if TYPE_CHECKING:
 
 MODEL_FILE = "model.safetensors"
 MODEL_VERSION = 2
-"""Version 2 adds the additive model, the calibration, the favourable class and schema 2."""
+"""Version 2 adds the additive model, K classes, the calibration, the favourable class and
+schema 2."""
 TORCH = "torch"
 """The name under which any torch module is saved."""
 
@@ -54,48 +57,89 @@ class _Header(_Versioned, frozen=True):
 
 @dataclass(frozen=True)
 class TrainedModel:
-    """Parameters, with the schema that turns a table's rows into their features."""
+    """Parameters, with the schema that turns a table's rows into their features.
+
+    Of two classes, a row has one logit, score and probability: the positive class's. Of K > 2 they
+    are rows × K, in the order of `schema.classes`, and the prediction is the class with the highest.
+    """
 
     schema: Schema
     model_name: str
     model: Model
     parameters: Floats
     calibration: Calibration = UNCHANGED
-    favourable: int = 1
-    """The index in `schema.classes` of the answer that people want."""
+    favourable: int | None = None
+    """The index in `schema.classes` of the answer that people want. If none is named, that is the
+    positive one of two classes, and none of more."""
     _file: bytes | None = field(default=None, init=False, repr=False, compare=False)
     """What it was loaded from, so that a file of an earlier format keeps its hash."""
 
     def logits(self, frame: pl.DataFrame) -> Floats:
-        """Each row's logit. The prediction is positive from 0 up."""
+        """Each row's logit. Of two classes, the prediction is positive from 0 up."""
         features = encode_features(frame, self.schema)
-        return self.model.logits(self.parameters, features).astype(np.float64)
+        return self.model.logits(self.parameters, features).astype(np.float64).T
 
     def scores(self, frame: pl.DataFrame) -> Floats:
-        """Each row's score between 0 and 1. The prediction is positive from 0.5 up."""
-        return sigmoid(self.logits(frame))
+        """Each row's sigmoid, or of K classes its softmax."""
+        logits = self.logits(frame)
+        return self.calibrate(logits) if self.multiclass else sigmoid(logits)
 
     def predict(self, frame: pl.DataFrame) -> Array:
         """Each row's prediction, as one of the label's own values."""
-        return np.where(decide(self.logits(frame)), self.schema.classes[1], self.schema.classes[0])
+        return np.array(self.schema.classes)[self.decide(self.logits(frame))]
 
     def probability(self, frame: pl.DataFrame) -> Floats:
-        """Each row's probability of the positive class. Only `stratified` calibrates it."""
+        """Each row's probability. Only `stratified` calibrates it, and only for two classes."""
         return self.calibrate(self.logits(frame))
+
+    def decide(self, logits: Floats) -> Ints:
+        """The predictions that go with these logits, as indexes in `schema.classes`."""
+        return objective_of(len(self.schema.classes)).predict(logits.T)
 
     def calibrate(self, logits: Floats) -> Floats:
         """The probabilities that go with these logits."""
+        if self.multiclass:
+            return probabilities(logits.T).T
         return calibrated(logits, self.calibration)
 
     @property
-    def explanation(self) -> Explanation:
-        """The baseline, contributions, reasons, shapes and coefficients of a linear model."""
+    def multiclass(self) -> bool:
+        """Whether there are more than two classes."""
+        return self.model.outputs > 1
+
+    @property
+    def explanations(self) -> dict[str, Explanation]:
+        """For each class, the baseline, contributions, shapes and coefficients of a linear model."""
         if not isinstance(self.model, LinearModel):
             raise InputError(
                 "Only the additive and logistic models are a sum over columns, which reasons and "
                 f"shapes need. This model is {self.model_name}."
             )
-        return Explanation(self.schema, self.model, self.parameters)
+        found = explain_classes(self.schema, self.model, self.parameters)
+        return dict(zip(self.schema.classes, found, strict=True))
+
+    @property
+    def explanation(self) -> Explanation:
+        """The explanation of the positive one of two classes."""
+        if self.multiclass:
+            raise InputError("This model has no positive class. Pick a class from `explanations`.")
+        return self.explanations[self.schema.classes[1]]
+
+    def wanted(self, favourable: str | None = None) -> int | None:
+        """The index of the class that reasons count against: this one, or that of training."""
+        if favourable is not None:
+            return class_index(favourable, self.schema.classes)
+        return 1 if self.favourable is None and not self.multiclass else self.favourable
+
+    def reasons(
+        self, frame: pl.DataFrame, count: int = 3, favourable: str | None = None
+    ) -> pl.DataFrame:
+        """The columns that count most against each row's getting the favourable class.
+
+        Of K classes with none favourable, those that count most for the prediction over the
+        runner-up.
+        """
+        return reasons([*self.explanations.values()], frame, count, self.wanted(favourable))
 
     def torch_module(self) -> nn.Module:
         """A copy of the trained module, on the CPU and in eval mode. It takes encoded rows."""
@@ -116,8 +160,9 @@ class TrainedModel:
             "parameters": np.ascontiguousarray(self.parameters, np.float64),
             "buffers": np.ascontiguousarray(self.model.buffers, np.float64),
             "calibration": np.array(self.calibration, np.float64),
-            "favourable": np.array([self.favourable], np.int64),
         }
+        if self.favourable is not None:
+            arrays["favourable"] = np.array([self.favourable], np.int64)
         if not self._built_in:
             arrays["constants"] = cast("TorchModel", self.model).constants()
         schema = msgspec.Raw(msgspec.json.encode(self.schema))
@@ -159,7 +204,7 @@ class TrainedModel:
                 f"but the model has {model.size:,} and {len(model.buffers):,}."
             )
         below, above, intercept = map(float, arrays.get("calibration", UNCHANGED))
-        favourable = int(np.all(arrays.get("favourable", 1)))
+        favourable = int(arrays["favourable"][0]) if "favourable" in arrays else None
         model = model.with_buffers(buffers)
         loaded = cls(schema, name, model, parameters, (below, above, intercept), favourable)
         object.__setattr__(loaded, "_file", file.read_bytes())

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 @click.option(
     "--reasons",
     type=click.IntRange(1, 100),
-    metavar="K",
-    help="Add the K columns that count most against each row.",
+    metavar="N",
+    help="Add the N columns that count most against each row.",
 )
 @click.option(
     "--favourable",
@@ -38,39 +38,47 @@ def command(
 
     The CSV file has one row for each of TABLE's, in order: the prediction, as one of the label's
     own values; a score, which means the positive value from 0.5 up; and a calibrated probability.
+    With more than two classes, the prediction is followed by each class's probability.
     """
+    import numpy as np
     import polars as pl
 
     from fairhold.arrays import sigmoid
-    from fairhold.objectives.binary import decide
     from fairhold.outputs import write_table
     from fairhold.report.wording import counted
     from fairhold.schema.comparison import compare
-    from fairhold.schema.labels import class_index
 
     protect_inputs(out)
     if favourable is not None and not reasons:
         raise click.UsageError("--favourable is for --reasons.")
     logits, classes = model.logits(frame), model.schema.classes
-    positive = decide(logits)
-    predictions = pl.Series(classes).gather(positive.astype("uint32"))
-    answers = pl.DataFrame(
-        {
-            "prediction": predictions,
-            "score": sigmoid(logits),
-            "probability": model.calibrate(logits),
-        }
-    )
+    predicted, chances = model.decide(logits), model.calibrate(logits)
+    if model.multiclass:
+        columns = {f"probability_{name}": chances[:, k] for k, name in enumerate(classes)}
+    else:
+        columns = {"score": sigmoid(logits), "probability": chances}
+    answers = pl.DataFrame({"prediction": pl.Series(classes).gather(predicted), **columns})
     if reasons:
-        wanted = model.favourable if favourable is None else class_index(favourable, classes)
-        answers = answers.hstack(model.explanation.reasons(frame, reasons, wanted))
-        say(
-            f"Reasons are what counts against {classes[wanted]!r}. If people want "
-            f"{classes[1 - wanted]!r}, name it with --favourable.",
-            stderr=True,
-        )
+        answers = answers.hstack(model.reasons(frame, reasons, favourable))
+        say(_meaning_of_reasons(model, model.wanted(favourable)), stderr=True)
     write_table(answers, out)
     say(f"Wrote {counted(len(frame), 'prediction')} to {out}", stderr=True)
-    say(f"{classes[1]!r} was predicted for {counted(int(positive.sum()), 'row')}.", stderr=True)
+    counts = np.bincount(predicted, minlength=len(classes))
+    for k in model.schema.strata.answers:
+        say(f"{classes[k]!r} was predicted for {counted(int(counts[k]), 'row')}.", stderr=True)
     for note in compare(frame, model.schema):
         say(note, stderr=True)
+
+
+def _meaning_of_reasons(model: TrainedModel, wanted: int | None) -> str:
+    if wanted is None:
+        return (
+            "Reasons are what counts for the prediction over the runner-up. For what counts "
+            "against one class, name it with --favourable."
+        )
+    classes = model.schema.classes
+    other = "another class" if model.multiclass else repr(classes[1 - wanted])
+    return (
+        f"Reasons are what counts against {classes[wanted]!r}. If people want {other}, name it "
+        "with --favourable."
+    )

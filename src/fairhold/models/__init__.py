@@ -27,7 +27,7 @@ MODELS: dict[str, Callable[[Schema], Model]] = {
     "logistic": lambda schema: _for_classes(
         Logistic(schema.width, len(schema.quantities), category_slots(schema)), schema
     ),
-    "mlp": lambda schema: MLP(schema.width),
+    "mlp": lambda schema: MLP(schema.width, len(schema.strata.answers)),
 }
 
 

@@ -1,6 +1,7 @@
 """What the built-in models share: the step from `Model`'s arguments to a kernel's."""
 
 from abc import abstractmethod
+from typing import Any
 
 import numpy as np
 
@@ -45,17 +46,18 @@ class CompiledModel(Model):
         labels: Floats,
         weights: Floats,
         offsets: Ints,
-        descent: tuple[float, int, int, int],
+        descent: tuple[float, int, int, Any],
         seeds: Ints,
         changes: Floats,
     ) -> None:
         """Fill in `changes`. `starts` has a row for each block, or one for them all.
 
-        `descent` is the learning rate, the epochs, the batch size and the model's outputs.
+        `descent` is the learning rate, the epochs, the batch size and the number of classes.
+        That is `None` for two, which Numba compiles apart, with no loop over outputs.
         """
 
     def logits(self, parameters: Floats, features: Features) -> Floats:
-        logits = np.empty(len(features))
+        logits = np.empty(self._logits_shape(features))
         self.logits_kernel(_fixed(parameters, np.float64, self.size), *self._rows(features), logits)
         return logits
 
@@ -66,7 +68,7 @@ class CompiledModel(Model):
         self.gradients_kernel(
             _fixed(parameters, np.float64, self.size),
             *self._rows(features),
-            _fixed(coefficients, np.float64, len(coefficients), len(features)),
+            _fixed(coefficients, np.float64, len(coefficients), *self._logits_shape(features)),
             _offsets(offsets, features),
             sums,
         )
@@ -85,17 +87,21 @@ class CompiledModel(Model):
         changes = np.empty((len(offsets) - 1, self.size))
         distinct = starts if starts.strides[0] else starts[:1]
         batch_size = min(descent.batch_size, len(features) + 1)
+        classes = None if self.outputs == 1 else self.outputs
         self.train_kernel(
             _fixed(distinct, np.float64, len(distinct), self.size),
             *self._rows(features),
             _fixed(labels, np.float32, len(features)),
             _fixed(weights, np.float32, len(features)),
             _offsets(offsets, features),
-            (float(descent.learning_rate), descent.epochs, batch_size, self.outputs),
+            (float(descent.learning_rate), descent.epochs, batch_size, classes),
             _fixed(seeds, np.int64, len(changes)),
             changes,
         )
         return changes
+
+    def _logits_shape(self, features: Features) -> tuple[int, ...]:
+        return (len(features),) if self.outputs == 1 else (self.outputs, len(features))
 
     def _rows(self, features: Features) -> tuple[Floats, Ints]:
         features = self.expand(features)

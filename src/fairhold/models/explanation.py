@@ -1,6 +1,6 @@
 """What each of a table's columns adds to a linear model's logit, in the table's names and units."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from fairhold.arrays import Floats
 from fairhold.models.additive import Additive
 from fairhold.models.grid import Grid, bin_edges, grids
 from fairhold.models.linear import LinearModel
+from fairhold.models.multinomial import Multinomial
 from fairhold.schema.definition import Category, Quantity, Schema
 from fairhold.schema.encoding import encode_features
 from fairhold.schema.features import Features
@@ -33,34 +34,8 @@ class Explanation:
 
     def contributions(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Each row's contributions, under the columns' names."""
-        terms = self._contributions(encode_features(frame, self.schema))
+        terms = self.terms(encode_features(frame, self.schema))
         return pl.DataFrame(dict(zip(self.schema.columns, terms.T, strict=True)))
-
-    def reasons(self, frame: pl.DataFrame, count: int, favourable: int) -> pl.DataFrame:
-        """`reason_1` onwards: the columns that count most against the class `favourable`.
-
-        Each reads `column = value`. It is null where no further column counts against the row.
-        """
-        against = self._contributions(encode_features(frame, self.schema)) * (1 - 2 * favourable)
-        ranked = np.argsort(-against, axis=1, kind="stable")
-        columns, rows, texts = (
-            self.schema.read(frame),
-            np.arange(len(frame)),
-            list[str | None]([None]),
-        )
-        places = np.empty(against.shape, np.uint32)
-        for index, name in enumerate(self.schema.columns):
-            distinct = columns[name].distinct
-            places[:, index] = distinct.per_row(len(texts) + np.arange(len(distinct.texts)))
-            texts += [
-                f"{name} = {text}" if key else f"{name} is missing"
-                for text, key in zip(distinct.texts, distinct.keys, strict=True)
-            ]
-        places[against <= 0] = 0
-        spelt = pl.Series(texts, dtype=pl.String)
-        chosen = [places[rows, column] for column in ranked.T[:count]]
-        chosen += [np.zeros(len(frame), np.uint32)] * (count - len(chosen))
-        return pl.DataFrame({f"reason_{k}": spelt.gather(each) for k, each in enumerate(chosen, 1)})
 
     def shapes(self) -> dict[str, pl.DataFrame]:
         """For each column, a table of `value` and `contribution`.
@@ -98,7 +73,8 @@ class Explanation:
     def _indicators(self) -> list[int]:
         return [index for index, each in enumerate(self.schema.quantities) if each.indicator]
 
-    def _contributions(self, features: Features) -> Floats:
+    def terms(self, features: Features) -> Floats:
+        """The contributions of encoded rows: rows × columns."""
         quantities, categories = len(self.schema.quantities), len(self.schema.categories)
         dense = features.dense * self.parameters[: self.schema.dense_width]
         looked_up = self.parameters[self.model.expand(features).codes]
@@ -135,6 +111,56 @@ class Explanation:
             terms[-1] += self.parameters[flag]
         series = pl.Series(np.append(values, np.nan), nan_to_null=True)
         return series.round().cast(pl.Int32).cast(pl.Date) if quantity.date else series, terms
+
+
+def explain_classes(schema: Schema, model: LinearModel, parameters: Floats) -> list[Explanation]:
+    """Each class's explanation. Of two classes, that is of its log-odds.
+
+    Of more, it is of the class's logit less the mean logit, since a softmax ignores what they share.
+    """
+    if not isinstance(model, Multinomial):
+        return [Explanation(schema, model, sign * parameters) for sign in (-1, 1)]
+    table = model.by_class(parameters)
+    return [Explanation(schema, model.single, own) for own in table - table.mean(axis=0)]
+
+
+def reasons(
+    explanations: Sequence[Explanation], frame: pl.DataFrame, count: int, favourable: int | None
+) -> pl.DataFrame:
+    """`reason_1` onwards: the columns that count most against a class, beside its best rival.
+
+    The class is `favourable`, or else each row's runner-up, whose best rival is the prediction.
+    A reason reads `column = value`. It is null where no further column counts against the class.
+    """
+    schema = explanations[0].schema
+    features = encode_features(frame, schema)
+    logits = [each.model.logits(each.parameters, features) for each in explanations]
+    first, second = np.argsort(-np.array(logits), axis=0, kind="stable")[:2]
+    wanted = second if favourable is None else np.full(len(frame), favourable)
+    rival = np.where(first == wanted, second, first)
+    against = np.zeros((len(frame), len(schema.columns)))
+    for index, each in enumerate(explanations):
+        sign = (rival == index).astype(int) - (wanted == index)
+        against += sign[:, None] * each.terms(features)
+    return _worded(schema, frame, against, count)
+
+
+def _worded(schema: Schema, frame: pl.DataFrame, against: Floats, count: int) -> pl.DataFrame:
+    """The columns with the largest positive values in `against`, each with the row's cell."""
+    columns, texts = schema.read(frame), list[str | None]([None])
+    places = np.empty(against.shape, np.uint32)
+    for index, name in enumerate(schema.columns):
+        distinct = columns[name].distinct
+        places[:, index] = distinct.per_row(len(texts) + np.arange(len(distinct.texts)))
+        texts += [
+            f"{name} = {text}" if key else f"{name} is missing"
+            for text, key in zip(distinct.texts, distinct.keys, strict=True)
+        ]
+    places[against <= 0] = 0
+    spelt, ranked = pl.Series(texts, dtype=pl.String), np.argsort(-against, axis=1, kind="stable")
+    chosen = [places[np.arange(len(frame)), column] for column in ranked.T[:count]]
+    chosen += [np.zeros(len(frame), np.uint32)] * (count - len(chosen))
+    return pl.DataFrame({f"reason_{k}": spelt.gather(each) for k, each in enumerate(chosen, 1)})
 
 
 def _in_units(standardised: Floats, quantity: Quantity) -> Floats:
