@@ -25,10 +25,10 @@ CATEGORIES = (
 )
 
 
-def untrained(name, quantities=(), categories=(), module=None):
+def untrained(name, quantities=(), categories=(), module=None, classes=("no", "yes")):
     schema = Schema(
         label="y",
-        classes=("no", "yes"),
+        classes=classes,
         sensitive=("sex",),
         combinations=(("f",), ("m",)),
         quantities=quantities,
@@ -57,7 +57,8 @@ def assert_same_predictions(trained, frame):
 
 @pytest.mark.parametrize("name", ["additive", "logistic", "mlp"])
 @pytest.mark.parametrize("parts", [(QUANTITIES, CATEGORIES), (QUANTITIES, ()), ((), CATEGORIES)])
-def test_missing_extreme_unseen_and_misspelt_values_give_our_predictions(name, parts):
+@pytest.mark.parametrize("classes", [("no", "yes"), ("low", "middle", "high")])
+def test_missing_extreme_unseen_and_misspelt_values_give_our_predictions(name, parts, classes):
     choices = {
         "age": [0.0, 17.5, 40.0, 90.0, None, np.nan, np.inf, -np.inf, 1e60, -1e200],
         "blood pressure": [1e9 + 0.3, 1e9 + 0.75, 0.0, None],
@@ -75,7 +76,7 @@ def test_missing_extreme_unseen_and_misspelt_values_give_our_predictions(name, p
     frame = pl.DataFrame(
         {key: [of[i] for i in random.integers(len(of), size=600)] for key, of in choices.items()}
     )
-    trained = untrained(name, *parts)
+    trained = untrained(name, *parts, classes=classes)
     assert_same_predictions(trained, frame)
     assert len(assert_same_predictions(trained, frame.head(1))) == 1
     assert len(assert_same_predictions(trained, frame.head(0))) == 0

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 import msgspec
 import numpy as np
@@ -12,8 +12,8 @@ import polars as pl
 from msgspec.structs import asdict, replace
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import accuracy_score
 from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fairhold.arrays import Array, Floats, sigmoid
@@ -21,17 +21,20 @@ from fairhold.coordinator.training import Run
 from fairhold.data.sites import sites_from_frame
 from fairhold.errors import InputError
 from fairhold.models.explanation import Explanation
-from fairhold.objectives.binary import decide
 from fairhold.outputs import claim_folder, load_result, write_run
 from fairhold.report import render_report, wording
 from fairhold.schema.comparison import compare
+from fairhold.schema.declared import read_schema
 from fairhold.schema.groups import parse_spec
 from fairhold.settings import Metric, Option, Settings, parse_settings
 from fairhold.simulation import simulate
 from fairhold.storage import write_atomically
 from fairhold.tables.frames import as_frame
-from fairhold.tables.spelling import MISSING, column_key, fold, quoted
+from fairhold.tables.spelling import column_key, quoted
+from fairhold.target import Target, read_target
 from fairhold.trained import TORCH, TrainedModel
+
+Part = TypeVar("Part")
 
 _DEFAULT = Settings()
 _SETTING_NAMES = {"n_clients": "clients", "random_state": "seed"}
@@ -41,19 +44,16 @@ class DataWarning(UserWarning):
     """Something in a table was left out or looks wrong. The commands print these as notes."""
 
 
-class _Fitted(msgspec.Struct, frozen=True):
+class _Fitted(Target, frozen=True):
     """What scikit-learn knows of a fitted model and a run does not. It is kept in the result."""
 
-    classes: list[bool | int | float | str]
-    positive: int
-    """An index in `classes`."""
     width: int | None = None
-    names: list[str] | None = None
+    columns: list[str] | None = msgspec.field(default=None, name="names")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A binary classifier that clients train together, fair between groups though some may lie.
+    """A classifier that clients train together, fair between groups though some may lie.
 
     The parameters are the options of `fairhold train`, with `n_clients` for `--clients` and
     `random_state` for `--seed`. `model` may also be a torch module. No rows are held out unless
@@ -61,7 +61,8 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     After `fit`, `result_` holds the verdict, the gaps and the evidence on each client, and
     `model_` is the `TrainedModel`. The additive and logistic models also have `shapes_`, `coef_`,
-    `coef_names_`, `intercept_` and `baseline_`, which are for `classes_[1]`.
+    `coef_names_`, `intercept_` and `baseline_`, which are for `classes_[1]` of two classes, and
+    for each of more. `positive` sets one of y's values against the rest.
     """
 
     method: str = _DEFAULT.method
@@ -119,15 +120,14 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         sensitive_features: Any = None,
         clients: Any = None,
     ) -> Self:
-        """Train on rows `X` with two classes `y`.
+        """Train on rows `X` with classes `y`.
 
         `sensitive_features` gives each row's group, in one column or several, and `clients` its
         client. With no `clients`, the rows are dealt to `n_clients` by a Dirichlet split.
         `sample_weight` weighs the loss and the gaps.
         """
         features = self._features(X, reset=True)
-        classes, label = _read_label(y)
-        positive = self._positive(classes)
+        target, classes, label = read_target(y, self.positive)
         if self.sensitive is False and sensitive_features is not None:
             raise InputError("sensitive=False means no groups, so pass no sensitive_features.")
         said = self.sensitive or self.sensitive is False or self.schema
@@ -154,7 +154,10 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         settings = replace(
             settings,
             label=label.name,
-            positive=str(classes[positive]),
+            positive=None if target.positive is None else target.names[target.positive],
+            multiclass=target.positive is None,
+            # Declared classes are kept, however few rows a client has of one.
+            classes=target.names if target.positive is None and not self.schema else (),
             sensitive=(*settings.sensitive, *unnamed),
             # fairlearn is fair between the combinations of several columns.
             intersections=settings.intersections
@@ -163,14 +166,16 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             client_column=sites[0].name if sites else settings.client_column,
             weight=weights[0].name if weights else settings.weight,
         )
+        if settings.schema:
+            target.order(read_schema(settings.schema))
         module = None if isinstance(self.model, str) else self.model
         run = simulate(settings, sites=sites_from_frame(frame, settings, "X"), module=module)
 
         names = self.feature_names_in_.tolist() if hasattr(self, "feature_names_in_") else None
-        fitted = _Fitted(classes.tolist(), positive, self.n_features_in_, names)
+        fitted = _Fitted(**asdict(target), width=self.n_features_in_, columns=names)
         details = run.result.details | {"estimator": msgspec.to_builtins(fitted)}
         self.result_ = replace(run.result, details=details, notes=[*notes, *run.result.notes])
-        self.model_, self.classes_, self._positive_index = run.model, classes, positive
+        self.model_, self.classes_, self._target = run.model, classes, target
         _warn(self.result_.notes)
         if self.result_.verdict == "missed":
             message = f"{wording.headline(self.result_)}. {wording.verdict(self.result_)}"
@@ -178,60 +183,83 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def decision_function(self, X: Any) -> Floats:
-        """Each row's logit for `classes_[1]`."""
+        """Each row's logit for `classes_[1]`, or of more than two, for each less their mean."""
         logits = self._logits(X)
-        return logits if self._positive_index else -logits
+        if self.model_.multiclass:
+            return np.asarray(logits[:, self._order] - logits.mean(axis=1, keepdims=True))
+        return logits if self._target.positive else -logits
 
     def predict_proba(self, X: Any) -> Floats:
         """Each row's score for each of `classes_`. For a calibrated one, see `probability`."""
-        logits = self.decision_function(X)
-        return sigmoid(np.column_stack([-logits, logits]))
+        logits = self._logits(X)
+        if self.model_.multiclass:
+            return self.model_.calibrate(logits)[:, self._order]
+        return sigmoid(np.column_stack([-logits, logits]))[:, self._order]
 
     def predict(self, X: Any) -> Array:
         """Each row's class. It takes no sensitive features and draws no random numbers."""
-        positive = decide(self._logits(X))
-        return np.asarray(self.classes_.take(positive == bool(self._positive_index)))
+        logits = self._logits(X)
+        return np.asarray(self.classes_[np.argsort(self._order)][self.model_.decide(logits)])
 
     def probability(self, X: Any) -> Floats:
-        """Each row's probability of each of `classes_`. Only `stratified` calibrates it."""
+        """Each row's probability of each of `classes_`. `stratified` calibrates it, for two."""
         logits = self._logits(X)
-        positive = self.model_.calibrate(logits)
-        return np.column_stack([1 - positive, positive])[:, :: 1 if self._positive_index else -1]
+        chances = self.model_.calibrate(logits)
+        if not self.model_.multiclass:
+            chances = np.column_stack([1 - chances, chances])
+        return chances[:, self._order]
 
-    def contributions(self, X: Any) -> pl.DataFrame:
-        """What each column adds to each row. With `baseline_`, they sum to `decision_function`."""
-        return self._explanation().contributions(self._rows(X))
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. With one value against the rest, every other value of `y` is the rest."""
+        predicted = self.predict(X)
+        if self._target.merged:
+            y, predicted = (each == self.classes_[1] for each in (column_or_1d(y), predicted))
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
-    def reasons(self, X: Any, k: int = 3) -> pl.DataFrame:
-        """The `k` columns that count most against each row's getting the favourable answer."""
-        check_is_fitted(self, "model_")
-        explanation, rows = self.model_.explanation, self._rows(X)
-        return explanation.reasons(rows, k, self.model_.favourable)
+    def contributions(self, X: Any) -> pl.DataFrame | dict[Any, pl.DataFrame]:
+        """What each column adds to each row. With `baseline_`, they sum to `decision_function`.
+
+        Of more than two classes, there is a table for each.
+        """
+        explanations, rows = self._explanations(), self._rows(X)
+        return self._by_class([each.contributions(rows) for each in explanations])
+
+    def reasons(self, X: Any, k: int = 3, favourable: Any = None) -> pl.DataFrame:
+        """The `k` columns that count most against each row's getting the favourable answer.
+
+        Of more than two classes with none favourable, those that count most for the prediction
+        over the runner-up.
+        """
+        rows = self._rows(X)
+        return self.model_.reasons(rows, k, None if favourable is None else str(favourable))
 
     @property
-    def shapes_(self) -> dict[str, pl.DataFrame]:
-        """For each column, a table of `value` and `contribution`."""
-        return self._explanation(AttributeError).shapes()
+    def shapes_(self) -> dict[Any, Any]:
+        """For each column, a table of `value` and `contribution`. Of more than two classes, those
+        of each class."""
+        return self._by_class([each.shapes() for each in self._explanations(AttributeError)])
 
     @property
-    def baseline_(self) -> float:
-        """The logit of a row whose every contribution is 0."""
-        return self._explanation(AttributeError).baseline
+    def baseline_(self) -> float | Floats:
+        """The `decision_function` of a row whose every contribution is 0."""
+        baselines = [each.baseline for each in self._explanations(AttributeError)]
+        return np.array(baselines) if self.model_.multiclass else baselines[0]
 
     @property
     def coef_(self) -> Floats:
-        """One row, with a weight for each of `coef_names_`, in the table's own units."""
-        return self._explanation(AttributeError).coefficients()[1][None]
+        """A weight for each of `coef_names_`, in the table's own units: one row for two classes,
+        and otherwise one for each."""
+        return np.array([each.coefficients()[1] for each in self._explanations(AttributeError)])
 
     @property
     def coef_names_(self) -> list[str]:
         """The numbers, their flags for missing values, the categories' values, then the bins."""
-        return self._explanation(AttributeError).coefficients()[0]
+        return self._explanations(AttributeError)[0].coefficients()[0]
 
     @property
     def intercept_(self) -> Floats:
-        """The intercept that goes with `coef_`."""
-        return np.array([self._explanation(AttributeError).coefficients()[2]])
+        """The intercepts that go with `coef_`."""
+        return np.array([each.coefficients()[2] for each in self._explanations(AttributeError)])
 
     def write_report(self, path: str | Path) -> None:
         """Write the report for an auditor, as one HTML file."""
@@ -254,17 +282,22 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.set_params(
             **{key: settings[_SETTING_NAMES.get(key, key)] for key in self.get_params()}
         )
-        saved = result.details.get("estimator") or {"classes": model.schema.classes, "positive": 1}
-        fitted = msgspec.convert(saved, _Fitted)
+        if saved := result.details.get("estimator"):
+            fitted = msgspec.convert(saved, _Fitted)
+        elif model.multiclass:
+            fitted = _Fitted([*sorted(model.schema.classes)], None)
+        else:
+            fitted = _Fitted([*model.schema.classes], 1)
         self.model, self.device = (model.model_name if module is None else module), device
         self.sensitive = result.settings.sensitive or False
-        self.positive = fitted.classes[fitted.positive]
+        self.positive = None if fitted.positive is None else fitted.classes[fitted.positive]
         self.result_, self.model_ = result, model
-        self.classes_, self._positive_index = np.array(fitted.classes), fitted.positive
+        self.classes_ = np.array(fitted.classes, object if fitted.merged else None)
+        self._target = fitted
         if fitted.width:
             self.n_features_in_ = fitted.width
-        if fitted.names:
-            self.feature_names_in_ = np.array(fitted.names, object)
+        if fitted.columns:
+            self.feature_names_in_ = np.array(fitted.columns, object)
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -272,18 +305,26 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def _explanation(self, refusal: type[Exception] = InputError) -> Explanation:
+    @property
+    def _order(self) -> list[int]:
+        return self._target.order(self.model_.schema)
+
+    def _explanations(self, refusal: type[Exception] = InputError) -> list[Explanation]:
+        """One for each column of `decision_function`."""
         check_is_fitted(self, "model_")
         try:
-            found = self.model_.explanation
+            found = [*self.model_.explanations.values()]
         except InputError as error:
             raise refusal(str(error)) from None
-        sign = 1 if self._positive_index else -1
-        return Explanation(found.schema, found.model, sign * found.parameters)
+        return [found[self._order[k]] for k in self.model_.schema.strata.answers]
+
+    def _by_class(self, parts: list[Part]) -> Part | dict[Any, Part]:
+        if self.model_.multiclass:
+            return dict(zip(self._target.classes, parts, strict=True))
+        return parts[0]
 
     def _logits(self, X: Any) -> Floats:
         rows = self._rows(X)
@@ -344,13 +385,6 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(f"{argument} must be one column, with a value for each row.")
         return columns
 
-    def _positive(self, classes: Array) -> int:
-        if self.positive is None:
-            return 1
-        if self.positive not in classes.tolist():
-            raise InputError(f"positive={self.positive!r} is not one of {classes.tolist()}.")
-        return int(classes.tolist().index(self.positive))
-
     def _settings(self) -> Settings:
         values = self.get_params(deep=False) | {"positive": None}
         for key in ("population", "reference", "schema"):
@@ -377,34 +411,6 @@ def _warn(notes: Sequence[str]) -> None:
 def _plain(value: Any) -> Any:
     """Grids hold NumPy's numbers, and people pass paths, devices and indexes of columns."""
     return value.tolist() if hasattr(value, "tolist") else str(value)
-
-
-def _read_label(y: Any) -> tuple[Array, pl.Series]:
-    """The two classes in order, and the label as a column of their names."""
-    if y is None:
-        raise InputError("FederatedClassifier requires y to be passed, but the target y is None.")
-    if np.ma.is_masked(y):
-        raise InputError("y has missing values (masked). Leave those rows out.")
-    name = getattr(y, "name", None)
-    values = column_or_1d(y, warn=True)
-    # Sorting every row's text would take as long as training, so only distinct values are sorted.
-    distinct = np.array(list(set(values.tolist())), values.dtype)
-    if any(
-        str(value) in ("nan", "None", "<NA>") and not isinstance(value, str) for value in distinct
-    ):
-        raise InputError("y has missing values (NaN). Leave those rows out.")
-    check_classification_targets(distinct if values.dtype.kind != "f" else values)
-    classes = np.sort(distinct)
-    if len(classes) != 2:
-        found = f"{len(classes)} class{'' if len(classes) == 1 else 'es'}"
-        raise InputError(f"Only binary classification is supported, and y has {found}.")
-    if len({fold(str(each)) for each in classes} - MISSING) < 2:
-        raise InputError(
-            f"In a table, y's classes {quoted(map(str, classes))} would read as one value, or as "
-            "missing. Rename them, or use 0 and 1."
-        )
-    label = pl.Series(name if isinstance(name, str) and name else "label", list(map(str, classes)))
-    return classes, label.gather((values == classes[1]).astype(np.uint32))
 
 
 def _join(features: pl.DataFrame, others: list[pl.Series]) -> tuple[pl.DataFrame, list[str]]:

@@ -5,9 +5,10 @@ from datetime import date
 import numpy as np
 import polars as pl
 import pytest
+from msgspec.structs import replace
 
 from fairhold.models import build_model
-from fairhold.models.explanation import Explanation
+from fairhold.models.explanation import Explanation, explain_classes, reasons
 from fairhold.schema.definition import Category, Quantity, Schema
 from fairhold.schema.encoding import encode_features
 
@@ -87,10 +88,44 @@ def test_coefficients_give_the_logit_from_raw_values(name):
 def test_reasons_on_a_worked_example():
     blank = explained("logistic", QUANTITIES[:2], CATEGORIES[:1])
     # Age, debt, debt missing, own, rent, other, intercept. The mean term of home is -0.2.
-    explanation = Explanation(blank.schema, blank.model, np.array([1, -1, -2, 0.4, -1, 0, 5]))
-    assert explanation.reasons(PEOPLE[:3], 4, favourable=1).rows() == [
+    both = explain_classes(blank.schema, blank.model, np.array([1, -1, -2, 0.4, -1, 0, 5]))
+    assert reasons(both, PEOPLE[:3], 4, favourable=1).rows() == [
         ("age = 18", None, None, None),
         ("debt = 12000", "home = Rent", None, None),
         ("debt is missing", None, None, None),
     ]
-    assert explanation.reasons(PEOPLE[2:3], 2, favourable=0).rows() == [("age = 67", "home = boat")]
+    assert reasons(both, PEOPLE[2:3], 2, favourable=0).rows() == [("age = 67", "home = boat")]
+
+
+def three_classes(name, quantities):
+    schema = replace(explained(name, quantities, CATEGORIES[:1]).schema, classes=("a", "b", "c"))
+    return schema, build_model(name, schema)
+
+
+def test_each_classs_contributions_sum_to_its_logit_less_the_mean(name):
+    schema, model = three_classes(name, QUANTITIES)
+    parameters = np.random.default_rng(0).normal(size=model.size)
+    found = [
+        each.contributions(PEOPLE).sum_horizontal() + each.baseline
+        for each in explain_classes(schema, model, parameters)
+    ]
+    expected = model.logits(parameters, encode_features(PEOPLE, schema))
+    np.testing.assert_allclose(found, expected - expected.mean(axis=0), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("favourable", "expected"),
+    [
+        (None, ("age = 64", None)),  # a over b
+        (0, ("home = own", None)),  # b over a
+        (1, ("age = 64", None)),  # a over b
+        (2, ("age = 64", "home = own")),  # a over c
+    ],
+)
+def test_reasons_among_three_classes_on_a_worked_example(favourable, expected):
+    schema, model = three_classes("logistic", QUANTITIES[:1])
+    # Rows for age, own, rent, other and the intercept. The row's logits are 2, 1 and -1.
+    table = np.array([[1, 0, 0], [0, 1, -1], [0, 0, 0], [0, 0, 0], [0, 0, 0]], float)
+    row = pl.DataFrame({"age": [64], "home": ["own"]})
+    explanations = explain_classes(schema, model, table.ravel())
+    assert reasons(explanations, row, 2, favourable).rows() == [expected]

@@ -47,4 +47,4 @@ def build_model(
         from fairhold.models.torch_module import TorchModel
     except ModuleNotFoundError as error:
         raise InputError("A torch module needs PyTorch: pip install 'fairhold[torch]'") from error
-    return TorchModel(source, schema.width, device)
+    return TorchModel(source, schema.width, device, len(schema.strata.answers))
