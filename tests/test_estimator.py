@@ -57,7 +57,7 @@ def test_every_setting_is_a_parameter():
     parameters = {
         renamed.get(name, name) for name in inspect.signature(FederatedClassifier).parameters
     }
-    assert parameters == set(Settings.__struct_fields__) - {"data", "label", "encoding"}
+    assert parameters == set(Settings.__struct_fields__) - {"data", "label", "encoding", "multiclass", "classes"}
 
 
 def test_the_gap_that_it_reports_is_the_one_fairlearn_measures(fitted):
@@ -177,7 +177,8 @@ def test_the_report_is_written(fitted, tmp_path):
         ({"groups": sex[:5]}, "inconsistent numbers"),
         ({"groups": site}, "distinct names"),
         ({"clients": np.ones((len(y), 2))}, "one column"),
-        ({"y": X["pain"]}, "3 classes"),
+        ({"y": np.arange(len(y)) % 101}, "limit is 100"),
+        ({"y": np.array(["1", "01", "2", "3"] * 400)}, "read as one value"),
         ({"y": [None, *y[1:]]}, "missing"),
         ({"positive": "maybe"}, "not one of"),
         ({"max_gap": -1}, "max_gap"),

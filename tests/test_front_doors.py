@@ -45,7 +45,7 @@ def by_onnx(model, columns):
     return session.run(["prediction", "score"], feed)
 
 
-def generated(random, vocabularies, rows):
+def generated(random, vocabularies, rows, classes):
     """A table as text, and the same as ONNX takes it."""
     amounts = np.where(random.random(rows) < 0.1, 9999, random.normal(1500, 300, rows).round(2))
     amounts[random.random(rows) < 0.05] = -1
@@ -56,34 +56,40 @@ def generated(random, vocabularies, rows):
     table = pl.DataFrame({name: list(map(str, cells)) for name, cells in fed.items()}).with_columns(
         amount=pl.Series([style.format(each) for each in amounts]),
         sex=pl.Series(random.choice(["f", "m"], rows)),
-        y=pl.Series(random.choice(["no", "yes"], rows)),
+        y=pl.Series(random.choice(classes, rows)),
     )
     return table, fed | {"amount": amounts}
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_predict_the_loaded_estimator_and_onnx_agree_on_every_row(tmp_path, seed):
-    random = np.random.default_rng(seed)
+@pytest.mark.parametrize("classes", [("no", "yes"), ("2", "10", "high", "Low")])
+def test_predict_the_loaded_estimator_and_onnx_agree_on_every_row(tmp_path, seed, classes):
+    random, many = np.random.default_rng(seed), len(classes) > 2
     seen = [random.choice(words, 3, replace=False) for words in VOCABULARIES]
-    generated(random, seen, 400)[0].write_csv(tmp_path / "train.csv")
-    table, fed = generated(random, VOCABULARIES, 300)
+    generated(random, seen, 400, classes)[0].write_csv(tmp_path / "train.csv")
+    table, fed = generated(random, VOCABULARIES, 300, classes)
     table.write_csv(tmp_path / "new.csv", separator=",\t"[seed % 2])
     coded = " ".join(f"--categorical c{index}" for index in range(len(seen)))
     model = ("additive", "logistic", "mlp")[seed % 3]
     run(
         f"train {tmp_path / 'train.csv'} --label y --sensitive sex {coded} --missing=-1 "
         f"--missing c7=Exempt --model {model} --method fedavg --rounds 2 --clients 2 "
-        f"--out {tmp_path}"
+        f"--out {tmp_path} {'--multiclass' * many}"
     )
     run(f"predict {tmp_path} {tmp_path / 'new.csv'} --out {tmp_path / 'answers.csv'}")
-    answers, estimator = pl.read_csv(tmp_path / "answers.csv"), FederatedClassifier.load(tmp_path)
-    assert answers["score"].n_unique() > 250
+    answers = pl.read_csv(tmp_path / "answers.csv", schema_overrides={"prediction": pl.String})
+    estimator = FederatedClassifier.load(tmp_path)
+    names = [f"probability_{each}" for each in classes] if many else ["score"]
+    scores = answers.select(names).to_numpy().squeeze()
+    columns = [estimator.classes_.tolist().index(each) for each in classes] if many else 1
+    assert answers[names[0]].n_unique() > 250
     others = [by_onnx(load(tmp_path), fed)]
     others += [
-        (estimator.predict(X), estimator.predict_proba(X)[:, 1]) for X in (table, table.to_pandas())
+        (estimator.predict(X), estimator.predict_proba(X)[:, columns])
+        for X in (table, table.to_pandas())
     ]
     for prediction, score in others:
-        np.testing.assert_allclose(score, answers["score"], atol=1e-6)
+        np.testing.assert_allclose(score, scores, atol=1e-6)
         assert prediction.tolist() == answers["prediction"].to_list()
 
 

@@ -60,7 +60,7 @@ class TrainedModel:
     """Parameters, with the schema that turns a table's rows into their features.
 
     Of two classes, a row has one logit, score and probability: the positive class's. Of K > 2 they
-    are rows × K, in the order of `schema.classes`, and the prediction is the class with the highest.
+    are rows × K, in the order of `schema.classes`, and the highest gives the prediction.
     """
 
     schema: Schema
@@ -109,7 +109,7 @@ class TrainedModel:
 
     @property
     def explanations(self) -> dict[str, Explanation]:
-        """For each class, the baseline, contributions, shapes and coefficients of a linear model."""
+        """Each class's baseline, contributions, shapes and coefficients, in a linear model."""
         if not isinstance(self.model, LinearModel):
             raise InputError(
                 "Only the additive and logistic models are a sum over columns, which reasons and "

@@ -116,7 +116,7 @@ class Explanation:
 def explain_classes(schema: Schema, model: LinearModel, parameters: Floats) -> list[Explanation]:
     """Each class's explanation. Of two classes, that is of its log-odds.
 
-    Of more, it is of the class's logit less the mean logit, since a softmax ignores what they share.
+    Of more, it is of the class's logit less the mean logit, as a softmax ignores what they share.
     """
     if not isinstance(model, Multinomial):
         return [Explanation(schema, model, sign * parameters) for sign in (-1, 1)]

@@ -124,7 +124,10 @@ class MLP(CompiledModel):
         sums: Floats,
     ) -> None:
         outputs = 1 if coefficients.ndim == 2 else coefficients.shape[1]
-        model, table = _aligned_copy(parameters), coefficients.reshape(len(sums), outputs, len(dense))
+        model, table = (
+            _aligned_copy(parameters),
+            coefficients.reshape(len(sums), outputs, len(dense)),
+        )
         v, scales = model[(_bias_row(model, outputs) + 1) * HIDDEN :], np.empty(outputs)
         for block in range(len(offsets) - 1):
             for q in range(len(sums) if offsets[block + 1] > offsets[block] else 0):
