@@ -57,7 +57,13 @@ def test_every_setting_is_a_parameter():
     parameters = {
         renamed.get(name, name) for name in inspect.signature(FederatedClassifier).parameters
     }
-    assert parameters == set(Settings.__struct_fields__) - {"data", "label", "encoding", "multiclass", "classes"}
+    assert parameters == set(Settings.__struct_fields__) - {
+        "data",
+        "label",
+        "encoding",
+        "multiclass",
+        "classes",
+    }
 
 
 def test_the_gap_that_it_reports_is_the_one_fairlearn_measures(fitted):

@@ -49,7 +49,7 @@ def to_onnx(trained: TrainedModel) -> ModelProto:
     """
     schema, model, parameters = trained.schema, trained.model, trained.parameters
     if isinstance(model, Multinomial):
-        model, parameters = model.single, model.by_class(parameters).T
+        parameters, model = model.by_class(parameters).T, model.single
     if isinstance(model, MLP):
         weights, bias, output, intercept = model.layers(parameters)
         output = output.T if trained.multiclass else output[0]
