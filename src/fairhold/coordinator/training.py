@@ -160,7 +160,7 @@ def coordinate(
             server.setup.model,
             course.state.parameters,
             findings.calibration,
-            setup.favourable,
+            None if settings.favourable is None else setup.favourable,
         ),
     )
 
