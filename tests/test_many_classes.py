@@ -23,9 +23,10 @@ X = pl.DataFrame(RANDOM.normal(size=(900, 3)) + 3 * np.eye(3)[CODES], ["a", "b",
 NAMES = np.array(["low", "middle", "high"])
 
 
-def fit(y=NAMES[CODES], clients=None, **parameters):
+def fit(y=NAMES[CODES], clients=None, groups=None, **parameters):
     usual = {"sensitive": False, "method": "fedavg", "n_clients": 3, "model": "logistic"}
-    return FederatedClassifier(**usual | parameters).fit(X, y, clients=clients)
+    model = FederatedClassifier(**usual | parameters)
+    return model.fit(X, y, clients=clients, sensitive_features=groups)
 
 
 @pytest.mark.parametrize("classes", [NAMES, (10, -1, 2), (2.0, 0.0, 1.0), ("yes", "no", "1")])
@@ -98,7 +99,8 @@ def test_it_is_as_accurate_as_scikit_learns_logistic_regression(table):
     ],
 )
 def test_predict_gives_probabilities_and_reasons(trained_with, options, reason, said, tmp_path):
-    fit(favourable=trained_with).save(tmp_path)
+    groups = np.arange(len(X)) % 2
+    fit(groups=groups, sensitive=(), favourable=trained_with).save(tmp_path)
     row = pl.DataFrame({"a": [4.0], "b": [3.0], "c": [0.0]})
     row.write_csv(table := tmp_path / "row.csv")
     out = tmp_path / "out.csv"
