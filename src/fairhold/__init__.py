@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from fairhold import aggregators
     from fairhold.auditing.local import audit, audit_scores
+    from fairhold.data.sites import sites_from_images
     from fairhold.errors import InputError, RunError
     from fairhold.estimator import FederatedClassifier
     from fairhold.experiments.sweeping import sweep
@@ -26,6 +27,7 @@ __all__ = [
     "load",
     "load_result",
     "simulate",
+    "sites_from_images",
     "sweep",
     "write_run",
 ]
@@ -41,6 +43,7 @@ _HOMES = {
     "load": "trained",
     "load_result": "outputs",
     "simulate": "simulation",
+    "sites_from_images": "data.sites",
     "sweep": "experiments.sweeping",
     "write_run": "outputs",
 }

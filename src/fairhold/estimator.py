@@ -96,7 +96,10 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     device: str = _DEFAULT.device
     rounds: int | None = None
     learning_rate: float | None = None
+    constant_rate: bool = _DEFAULT.constant_rate
+    weight_decay: float = _DEFAULT.weight_decay
     local_epochs: int = _DEFAULT.local_epochs
+    local_steps: int | None = None
     batch_size: int = _DEFAULT.batch_size
     momentum: float = _DEFAULT.momentum
     participation: float = _DEFAULT.participation

@@ -48,6 +48,11 @@ def to_onnx(trained: TrainedModel) -> ModelProto:
     where it is missing, and days since 1970 for a date), and a string for a category.
     """
     schema, model, parameters = trained.schema, trained.model, trained.parameters
+    if schema.image:
+        raise InputError(
+            "Only a model of a table exports to ONNX. "
+            "For a torch module, pass the model's torch_module() to torch.onnx.export."
+        )
     if isinstance(model, Multinomial):
         parameters, model = model.by_class(parameters).T, model.single
     if isinstance(model, MLP):

@@ -50,7 +50,10 @@ class Split:
         """The schema agreed from these summaries, and the training and held-out rows under it."""
         key = pack((summaries, tolerate))
         if key not in self._encoded:
-            schema = agree(summaries, self.sites.settings, tolerate)
+            images = self.sites.images
+            schema = agree(
+                summaries, self.sites.settings, tolerate, images.format if images else None
+            )
             self._encoded = {key: (schema, *self.guard.encode(self.sites, schema))}
         return self._encoded[key]
 

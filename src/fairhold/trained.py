@@ -61,6 +61,7 @@ class TrainedModel:
 
     Of two classes, a row has one logit, score and probability: the positive class's. Of K > 2 they
     are rows × K, in the order of `schema.classes`, and the highest gives the prediction.
+    A model that was trained on images takes an array of N × H × W [× C] in place of a table.
     """
 
     schema: Schema
@@ -74,21 +75,21 @@ class TrainedModel:
     _file: bytes | None = field(default=None, init=False, repr=False, compare=False)
     """What it was loaded from, so that a file of an earlier format keeps its hash."""
 
-    def logits(self, frame: pl.DataFrame) -> Floats:
+    def logits(self, frame: pl.DataFrame | Array) -> Floats:
         """Each row's logit. Of two classes, the prediction is positive from 0 up."""
         features = encode_features(frame, self.schema)
         return self.model.logits(self.parameters, features).astype(np.float64).T
 
-    def scores(self, frame: pl.DataFrame) -> Floats:
+    def scores(self, frame: pl.DataFrame | Array) -> Floats:
         """Each row's sigmoid, or of K classes its softmax."""
         logits = self.logits(frame)
         return self.calibrate(logits) if self.multiclass else sigmoid(logits)
 
-    def predict(self, frame: pl.DataFrame) -> Array:
+    def predict(self, frame: pl.DataFrame | Array) -> Array:
         """Each row's prediction, as one of the label's own values."""
         return np.array(self.schema.classes)[self.decide(self.logits(frame))]
 
-    def probability(self, frame: pl.DataFrame) -> Floats:
+    def probability(self, frame: pl.DataFrame | Array) -> Floats:
         """Each row's probability. Only `stratified` calibrates it, and only for two classes."""
         return self.calibrate(self.logits(frame))
 
@@ -110,6 +111,8 @@ class TrainedModel:
     @property
     def explanations(self) -> dict[str, Explanation]:
         """Each class's baseline, contributions, shapes and coefficients, in a linear model."""
+        if self.schema.image:
+            raise InputError("Reasons and shapes are for a table's columns, not for images.")
         if not isinstance(self.model, LinearModel):
             raise InputError(
                 "Only the additive and logistic models are a sum over columns, which reasons and "
@@ -142,7 +145,8 @@ class TrainedModel:
         return reasons([*self.explanations.values()], frame, count, self.wanted(favourable))
 
     def torch_module(self) -> nn.Module:
-        """A copy of the trained module, on the CPU and in eval mode. It takes encoded rows."""
+        """A copy of the trained module, on the CPU and in eval mode. It takes encoded rows,
+        or N × C × H × W images over `schema.image.divisor`."""
         if self._built_in:
             raise InputError(f"The model is {self.model_name}, not a torch module.")
         return cast("TorchModel", self.model).module(self.parameters)

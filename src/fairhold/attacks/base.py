@@ -37,6 +37,9 @@ class Attack:
     What it carries between rounds goes in `scene.clients.memory`, so that runs resume.
     """
 
+    reads_own = True
+    """Whether it uses the updates that the attackers would honestly have sent."""
+
     def misdescribe(self, summaries: list["Summary"], attackers: Ints) -> list["Summary"]:
         """Lie while the schema is agreed."""
         return summaries

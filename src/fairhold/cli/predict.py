@@ -13,6 +13,7 @@ from fairhold.cli.terminal import say
 if TYPE_CHECKING:
     import polars as pl
 
+    from fairhold.arrays import Array
     from fairhold.trained import TrainedModel
 
 
@@ -32,13 +33,18 @@ if TYPE_CHECKING:
     help="The answer that reasons count against. By default the one from training.",
 )
 def command(
-    model: TrainedModel, frame: pl.DataFrame, out: Path, reasons: int | None, favourable: str | None
+    model: TrainedModel,
+    frame: pl.DataFrame | Array,
+    out: Path,
+    reasons: int | None,
+    favourable: str | None,
 ) -> None:
     """Predict each row of TABLE with the model in DIR.
 
     The CSV file has one row for each of TABLE's, in order: the prediction, as one of the label's
     own values; a score, which means the positive value from 0.5 up; and a calibrated probability.
     With more than two classes, the prediction is followed by each class's probability.
+    For a model of images, TABLE is an .npz file with an array `images`.
     """
     import numpy as np
     import polars as pl
@@ -59,6 +65,8 @@ def command(
         columns = {"score": sigmoid(logits), "probability": chances}
     answers = pl.DataFrame({"prediction": pl.Series(classes).gather(predicted), **columns})
     if reasons:
+        if not isinstance(frame, pl.DataFrame):
+            raise click.UsageError("--reasons is for tables, not images.")
         answers = answers.hstack(model.reasons(frame, reasons, favourable))
         say(_meaning_of_reasons(model, model.wanted(favourable)), stderr=True)
     write_table(answers, out)
@@ -66,7 +74,7 @@ def command(
     counts = np.bincount(predicted, minlength=len(classes))
     for k in model.schema.strata.answers:
         say(f"{classes[k]!r} was predicted for {counted(int(counts[k]), 'row')}.", stderr=True)
-    for note in compare(frame, model.schema):
+    for note in compare(frame, model.schema) if isinstance(frame, pl.DataFrame) else ():
         say(note, stderr=True)
 
 

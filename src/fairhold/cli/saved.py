@@ -47,7 +47,7 @@ def saved_model(callback: Callback) -> Callback:
 
 
 def given_table(callback: Callback) -> Callback:
-    """Give a command `TABLE`, read as `frame`."""
+    """Give a command `TABLE`, read as `frame`, or as an array of images for `predict`."""
 
     @click.argument("table", type=click.Path(path_type=Path))
     @click.option(
@@ -59,7 +59,10 @@ def given_table(callback: Callback) -> Callback:
     @functools.wraps(callback)
     def with_frame(table: Path, encoding: str, **values: Any) -> Any:
         from fairhold.data.datasets import read_data
+        from fairhold.data.images import read_images
 
+        if values["model"].schema.image:
+            return callback(frame=read_images(table), **values)
         settings = Settings(label=values["model"].schema.label, encoding=encoding)
         return callback(frame=read_data(str(table), settings)[1], **values)
 

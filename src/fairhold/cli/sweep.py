@@ -28,7 +28,7 @@ def command(grid: Path, out: Path, workers: int | None, scheduler: str | None) -
       attacks = ["none", "sign-flip"]
       seeds = 5
     """
-    from fairhold.experiments.measures import HEADLINE, with_margin
+    from fairhold.experiments.measures import headline, with_margin
     from fairhold.experiments.runner import RESULTS_FILE
     from fairhold.experiments.sweep_report import arrange, failures
     from fairhold.experiments.sweeping import sweep
@@ -36,14 +36,15 @@ def command(grid: Path, out: Path, workers: int | None, scheduler: str | None) -
 
     with resumable() as progress:
         done = sweep(grid, out, workers=workers, scheduler=scheduler, progress=progress)
-    bare = {f"{figure}_margin": None for figure in HEADLINE if figure not in WITH_MARGINS}
+    shown = headline(done.records)
+    bare = {f"{figure}_margin": None for figure in shown if figure not in WITH_MARGINS}
     for title, means in arrange(done.summary.head(MOST_LINES), done.axes):
         rows = [
-            [row["row"], row["column"], *(with_margin(row | bare, figure) for figure in HEADLINE)]
+            [row["row"], row["column"], *(with_margin(row | bare, figure) for figure in shown)]
             for row in means.iter_rows(named=True)
         ]
         say(title, style="bold")
-        show_table(["Method", "Attack", *HEADLINE.values()], rows)
+        show_table(["Method", "Attack", *shown.values()], rows)
         say()
     if done.summary.height > MOST_LINES:
         say(f"The report has {done.summary.height - MOST_LINES:,} more lines.")

@@ -131,6 +131,7 @@ def with_defaults(settings: Settings) -> Settings:
             settings,
             label=schema.label,
             positive=schema.positive,
+            multiclass=schema.multiclass,
             sensitive=schema.sensitive,
             intersections=schema.intersections,
             categorical=tuple(dict.fromkeys(coded)),
@@ -150,7 +151,8 @@ def with_defaults(settings: Settings) -> Settings:
     return msgspec.structs.replace(
         settings,
         label=label,
-        positive=settings.positive or (dataset.positive if usual else None),
+        positive=settings.positive
+        or (dataset.positive if usual and not settings.multiclass else None),
         sensitive=settings.sensitive or dataset.sensitive,
         drop=tuple(dict.fromkeys([*dataset.drop, *unused, *settings.drop])),
         categorical=tuple(dict.fromkeys([*dataset.categorical, *settings.categorical])),

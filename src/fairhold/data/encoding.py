@@ -27,7 +27,10 @@ def encode_sites(sites: Sites, schema: Schema) -> tuple[Cohort, Cohort]:
         # The labels would spill into other strata, where a small one could be counted.
         raise InputError("The schema and the run differ on whether each value is a class.")
     found = tuple(set(schema.missing) - set(sites.settings.missing))
-    parts = [features_of(source.columns.without(found), schema) for source in sites.sources]
+    if sites.images:
+        parts = [sites.images.features]
+    else:
+        parts = [features_of(source.columns.without(found), schema) for source in sites.sources]
     features = parts[0]
     if len(parts) > 1:
         dense = np.concatenate([part.dense for part in parts])

@@ -1,11 +1,12 @@
 """The clients of a federation with their rows, before any encoding."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -14,6 +15,7 @@ import polars as pl
 from fairhold.arrays import Bools, Ints, generator
 from fairhold.data.consistency import check_federation, check_named_columns
 from fairhold.data.datasets import DATASETS, read_data, with_defaults
+from fairhold.data.images import Images, gather_images, holds_images, read_arrays
 from fairhold.data.partition import dirichlet_split, hold_out
 from fairhold.data.source import Source, examine
 from fairhold.data.values import common_values
@@ -43,6 +45,8 @@ class Sites:
     """With the data set's defaults filled in, and the label spelt as in the table."""
     own_rows: bool = False
     """Whether the clients hold their own rows, and not a random deal of one table's."""
+    images: Images | None = None
+    """Each row's pixels, if they are its features."""
 
     @cached_property
     def table(self) -> pl.DataFrame:
@@ -61,6 +65,14 @@ def load_sites(settings: Settings) -> Sites:
     """Read `settings.data`: a built-in data set or a table to split, or a table for each client."""
     if not settings.data:
         raise InputError(f"Name a table, one for each client, or one of {', '.join(DATASETS)}.")
+    if any(map(holds_images, settings.data)):
+        if len(settings.data) > 1:
+            raise InputError(
+                "Images come in one .npz file, whose array 'clients' names the clients."
+            )
+        path = Path(settings.data[0]).expanduser()
+        sites = sites_from_images(read_arrays(path), settings, path.name)
+        return replace(sites, hashes=file_hashes([path]))
     settings = with_defaults(settings)
     if len(settings.data) == 1:
         path, frame = read_data(settings.data[0], settings)
@@ -100,6 +112,26 @@ def sites_from_frame(frame: pl.DataFrame, settings: Settings, origin: str = "the
     return _assemble(
         names, [source], client, source.notes, {}, settings, bool(settings.client_column)
     )
+
+
+def sites_from_images(
+    arrays: Mapping[str, Any], settings: Settings, origin: str = "the arrays"
+) -> Sites:
+    """Split `images` with their `labels`, and any `groups` and `clients`, as a table would be.
+
+    Arrays with `test_` before those names are the held-out rows.
+    """
+    images = gather_images(arrays, settings.seed)
+    sites = replace(
+        sites_from_frame(images.table, images.complete(settings), origin), images=images
+    )
+    if len(sites.client) < len(images.table):
+        raise InputError("Some images have no label. Leave them out.")
+    if not images.is_test.any():
+        return sites
+    if not (held := np.bincount(sites.client[~images.is_test], minlength=len(sites.names))).all():
+        raise InputError(f"The client {sites.names[held.argmin()]!r} has only test images.")
+    return replace(sites, held_out=images.is_test)
 
 
 def _from_files(files: dict[str, str], settings: Settings) -> Sites:

@@ -24,7 +24,7 @@ from fairhold.experiments.reference import WithReference
 from fairhold.experiments.setups import load_with_outlier
 from fairhold.methods import build_method
 from fairhold.models import MODELS
-from fairhold.objectives.strata import BINARY, combination_of, label_of, stratum_of
+from fairhold.objectives.strata import combination_of, label_of
 from fairhold.plugins import find
 from fairhold.result import Result
 from fairhold.schema.groups import parse_spec
@@ -155,10 +155,10 @@ def population_table(sites: Sites, counted: Bools) -> pl.DataFrame:
     """How many of the counted rows each stratum has, in the form that `--population` reads."""
     settings, rows = sites.settings, []
     for source, part in sites.parts():
-        strata = stratum_of(source.membership.of_row, source.labels, BINARY)[counted[part]]
+        strata, classes = source.stratum[counted[part]], len(source.classes)
         for stratum, count in zip(*np.unique(strata, return_counts=True), strict=True):
-            groups = source.membership.combinations[combination_of(stratum, BINARY)]
-            rows.append((*groups, source.classes[label_of(stratum, BINARY)], int(count)))
+            groups = source.membership.combinations[combination_of(stratum, classes)]
+            rows.append((*groups, source.classes[label_of(stratum, classes)], int(count)))
     columns = [*(parse_spec(spec)[0] for spec in settings.sensitive), settings.label or ""]
     schema = [*((name, pl.String) for name in columns), ("share", pl.Int64)]
     return pl.DataFrame(rows, schema=schema, orient="row")

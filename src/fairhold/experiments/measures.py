@@ -16,7 +16,8 @@ HEADLINE = {
     "auc": "AUC",
     "gap": "Gap",
 }
-"""The figures that every table of a sweep shows, with their headings."""
+"""The figures that a sweep's tables show, with their headings."""
+_OF_A_POSITIVE_CLASS = ("recall", "precision", "auc")
 
 COLUMNS: dict[str, Any] = {
     "accuracy": pl.Float64,
@@ -98,6 +99,13 @@ def over_seeds(table: pl.DataFrame, by: Sequence[str], figures: Sequence[str]) -
     return table.group_by(by, maintain_order=True).agg(*counts, *columns)
 
 
+def headline(records: Iterable[Record]) -> dict[str, str]:
+    """`HEADLINE`, without the figures of a positive class if no run has one."""
+    if any(record.result and not record.result.evaluation.classes for record in records):
+        return HEADLINE
+    return {name: text for name, text in HEADLINE.items() if name not in _OF_A_POSITIVE_CLASS}
+
+
 def with_margin(row: Mapping[str, Any], figure: str, signed: bool = False) -> str:
     """A mean from `over_seeds` in words, such as "0.047 ± 0.003"."""
     mean, margin = row[figure], row[f"{figure}_margin"]
@@ -117,6 +125,8 @@ def _least_ratio(evaluation: Evaluation) -> float | None:
 
 
 def _positive_rate(evaluation: Evaluation) -> float | None:
+    if evaluation.classes:
+        return None
     if evaluation.positive_rate:  # A result of format 1 has only the groups' rates.
         return evaluation.positive_rate.value
     rates = [group.positive_rate for group in next(iter(evaluation.attributes.values())).groups]

@@ -9,7 +9,7 @@ import polars as pl
 from msgspec.structs import asdict
 
 from fairhold.experiments.job import Job, Record
-from fairhold.experiments.measures import HEADLINE, with_margin
+from fairhold.experiments.measures import headline, with_margin
 from fairhold.settings import Settings
 from fairhold.simulation import data_settings
 
@@ -95,6 +95,7 @@ def render_sweep(
 
     results = [record.result for record in records if record.result]
     settings = [asdict(record.job.settings) for record in records]
+    shown = headline(records)
     return render(
         "sweep.html",
         panels=drawn,
@@ -109,8 +110,8 @@ def render_sweep(
         evaluated_on=sorted({result.evaluated_on for result in results}),
         versions=results[0].versions if results else {},
         hashes=sorted({pair for result in results for pair in result.data_hashes.items()}),
-        figures=HEADLINE | {"bound": "Bound"},
-        without_gaps={name: heading for name, heading in HEADLINE.items() if name != "gap"},
+        figures=shown | {"bound": "Bound"},
+        without_gaps={name: heading for name, heading in shown.items() if name != "gap"},
         with_margin=with_margin,
         inline=lambda png: "data:image/png;base64," + base64.b64encode(png).decode(),
     )

@@ -147,6 +147,8 @@ class Clients:
     cache: Fields = field(default_factory=dict)
     """What can be computed again from the rows and the request. It is not saved."""
     release: Release = field(default_factory=Release)
+    idle: tuple[int, ...] = ()
+    """Simulated attackers whose own updates nobody reads, so that they need not be computed."""
 
     @cached_property
     def shareable(self) -> Bools:

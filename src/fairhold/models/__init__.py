@@ -22,11 +22,19 @@ def _for_classes(single: LinearModel, schema: Schema) -> LinearModel:
     return single if outputs == 1 else Multinomial(single, outputs)
 
 
+def _logistic(schema: Schema) -> LinearModel:
+    quantities = schema.width if schema.image else len(schema.quantities)
+    return _for_classes(Logistic(schema.width, quantities, category_slots(schema)), schema)
+
+
+def _additive(schema: Schema) -> LinearModel:
+    """Pixels are not binned."""
+    return _logistic(schema) if schema.image else _for_classes(Additive(schema), schema)
+
+
 MODELS: dict[str, Callable[[Schema], Model]] = {
-    "additive": lambda schema: _for_classes(Additive(schema), schema),
-    "logistic": lambda schema: _for_classes(
-        Logistic(schema.width, len(schema.quantities), category_slots(schema)), schema
-    ),
+    "additive": _additive,
+    "logistic": _logistic,
     "mlp": lambda schema: MLP(schema.width, len(schema.strata.answers)),
 }
 
@@ -47,4 +55,5 @@ def build_model(
         from fairhold.models.torch_module import TorchModel
     except ModuleNotFoundError as error:
         raise InputError("A torch module needs PyTorch: pip install 'fairhold[torch]'") from error
-    return TorchModel(source, schema.width, device, len(schema.strata.answers))
+    image = schema.image.shape if schema.image else ()
+    return TorchModel(source, schema.width, device, len(schema.strata.answers), image)

@@ -21,6 +21,7 @@ from fairhold.arrays import Array, Floats, Ints
 from fairhold.errors import InputError
 from fairhold.models.base import Descent, Model
 from fairhold.models.shuffle import shuffled
+from fairhold.models.torch_layout import in_layout
 from fairhold.models.torch_rows import gather
 from fairhold.models.torch_source import (
     ModuleSource,
@@ -29,6 +30,7 @@ from fairhold.models.torch_source import (
     find_device,
     input_type,
     instantiate,
+    lay_out,
     moving_buffers,
     reseed,
     seeded,
@@ -51,15 +53,21 @@ class TorchModel(Model):
     """
 
     def __init__(
-        self, source: ModuleSource, width: int, device: str = "cpu", outputs: int = 1
+        self,
+        source: ModuleSource,
+        width: int,
+        device: str = "cpu",
+        outputs: int = 1,
+        image: tuple[int, ...] = (),
     ) -> None:
         self.width, self.outputs = width, outputs
-        self._ports = ports = Ports(width, outputs)
+        ports = Ports(width, outputs, image)
         self.device = find_device(device)
         self._factory = None if isinstance(source, nn.Module) else source
         # One fixed seed gives every site the same constants.
         module = instantiate(source, ports, seed=0)
         moving = moving_buffers(module, ports)
+        self._ports = ports = lay_out(module, ports, self.device)
         self._statistics = [name for name in moving if module.get_buffer(name).is_floating_point()]
         self._counters = {n: module.get_buffer(n).clone() for n in {*moving} - {*self._statistics}}
         self._module = module.to(self.device)
@@ -120,9 +128,11 @@ class TorchModel(Model):
         descent: Descent,
         seeds: Ints,
     ) -> Floats:
-        changes = np.zeros((len(offsets) - 1, self.size))
+        precision = np.float64 if self._type == torch.float64 else np.float32
+        changes = np.empty((len(offsets) - 1, self.size), precision)
         size, sizes = descent.batch_size, np.diff(offsets)
         alone = sizes > 0
+        changes[~alone] = 0
         with self._loaded(self._given, training=True) as leaves, np.errstate(all="ignore"):
             stacking = self._training
             for blocks, length in stacking.stacks(sizes, size) if stacking else ():
@@ -133,21 +143,27 @@ class TorchModel(Model):
                     own, len(blocks), features, labels, weights * -descent.learning_rate, epochs
                 )
                 alone[blocks] = False
-            values, start = [parameter.detach() for parameter in leaves], None
+            values, at_start = [parameter.detach() for parameter in leaves], False
             for block in np.flatnonzero(alone).tolist():
                 first, stop, seed = int(offsets[block]), int(offsets[block + 1]), int(seeds[block])
-                _fill(values, starts[block])
-                if start is None or starts.strides[0]:
-                    start = _flatten(values)  # as the module rounds it
+                if not at_start or starts.strides[0]:
+                    _fill(values, starts[block])
                 self._reset_buffers()
                 reseed(seed, self.device)
+                if at_start := descent.epochs == 1 and stop - first <= size:
+                    # A single step is itself the change, so the parameters need not move.
+                    rows = shuffled(first, stop, seed, 0)
+                    [batch] = self._batches(features, labels, weights, rows, descent)
+                    _store(self._step(leaves, *batch), changes[block])
+                    continue
+                before = [each.clone() for each in values]
                 for epoch in range(descent.epochs):
                     order = shuffled(first, stop, seed, epoch)
                     for part in _slices(0, len(order), size * max(self._chunk // size, 1)):
                         rows = order[part]
-                        batches = self._batches(features, labels, weights, rows, descent)
-                        self._descend(leaves, values, batches)
-                changes[block] = _flatten(values) - start
+                        for batch in self._batches(features, labels, weights, rows, descent):
+                            torch._foreach_add_(values, self._step(leaves, *batch))
+                _store(torch._foreach_sub(values, before), changes[block])
         return changes
 
     def measure_buffers(self, parameters: Floats, features: Features, offsets: Ints) -> Floats:
@@ -165,7 +181,7 @@ class TorchModel(Model):
                             norm.reset_running_stats()
                             norm.momentum = None  # a plain mean over the batches
                     for rows in np.array_split(order, -(-len(order) // self._chunk)):
-                        self._module(self._inputs(features, rows))
+                        self._ports.call(self._module, self._inputs(features, rows))
                     measured[block] = _flatten(self._buffers())
         finally:
             for norm, momentum in norms.items():
@@ -184,7 +200,8 @@ class TorchModel(Model):
     def module(self, parameters: Floats) -> nn.Module:
         """A new module with these parameters and buffers, on the CPU and in evaluation mode."""
         with self._loaded(parameters):
-            return copy.deepcopy(self._module).cpu()
+            module = copy.deepcopy(self._module).cpu()
+        return in_layout(module, torch.contiguous_format) if self._ports.channels_last else module
 
     def constants(self) -> Array:
         """The constants, and the other tensors' names and shapes, as bytes to save."""
@@ -282,23 +299,18 @@ class TorchModel(Model):
         tensors = self._inputs(features, rows), self._labels(labels[rows]), self._tensor(rates)
         return zip(*(each.split_with_sizes(sizes) for each in tensors), strict=True)
 
-    def _descend(
-        self,
-        leaves: list[Tensor],
-        values: list[Tensor],
-        batches: Iterator[tuple[Tensor, Tensor, Tensor]],
-    ) -> None:
+    def _step(
+        self, leaves: list[Tensor], inputs: Tensor, labels: Tensor, rates: Tensor
+    ) -> tuple[Tensor, ...]:
         # Passing back the loss's derivative in z, with the step size folded in,
         # spares a loss, its graph and an optimiser, which cost more than a small network.
-        for inputs, labels, rates in batches:
-            alone = inputs.shape[0] == 1
-            for norm in self._batch_norms() if alone else ():
-                norm.eval()  # one row has no variance
-            logits = self._forward(inputs)
-            steps = backward(logits, leaves, residuals(logits, labels, rates))
-            torch._foreach_add_(values, steps)
-            if alone:
-                self._module.train()
+        alone = inputs.shape[0] == 1
+        for norm in self._batch_norms() if alone else ():
+            norm.eval()  # one row has no variance
+        logits = self._forward(inputs)
+        if alone:
+            self._module.train()
+        return backward(logits, leaves, residuals(logits, labels, rates))
 
     @contextmanager
     def _loaded(self, parameters: Floats, *, training: bool = False) -> Iterator[list[Tensor]]:
@@ -377,9 +389,19 @@ def _side_by_side(tensors: Sequence[Tensor]) -> Array:
 
 
 def _fill(tensors: Sequence[Tensor], values: Floats) -> None:
-    parts = torch.from_numpy(values.copy()).split_with_sizes([each.numel() for each in tensors])
-    for tensor, part in zip(tensors, parts, strict=True):
-        tensor.copy_(part.view_as(tensor))
+    for tensor, part in _paired(tensors, values.copy()):
+        tensor.copy_(part)
+
+
+def _store(tensors: Sequence[Tensor], values: Floats) -> None:
+    for tensor, part in _paired(tensors, values):
+        part.copy_(tensor.to_dense())
+
+
+def _paired(tensors: Sequence[Tensor], values: Floats) -> Iterator[tuple[Tensor, Tensor]]:
+    """Each tensor, with a view of its part of the flat values."""
+    parts = torch.from_numpy(values).split_with_sizes([each.numel() for each in tensors])
+    return ((each, part.view(each.shape)) for each, part in zip(tensors, parts, strict=True))
 
 
 def _slices(first: int, stop: int, size: int) -> Iterator[slice]:

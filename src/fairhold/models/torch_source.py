@@ -3,18 +3,19 @@
 import copy
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 
 from fairhold.errors import InputError
+from fairhold.models.torch_layout import ViewsOfAnyLayout, in_layout, suits_channels_last
 from fairhold.objectives.strata import BINARY
 
 ModuleSource = nn.Module | Callable[..., nn.Module]
-"""A module, or a function from the number of features to one. If the function has a parameter
-`classes`, that is given the number of classes."""
+"""A module, or a function to one from the number of features, or from an image's (C, H, W). If
+the function has a parameter `classes`, that is given the number of classes."""
 
 CPU = torch.device("cpu")
 _PROBE_ROWS = 3
@@ -26,10 +27,22 @@ class Ports:
 
     width: int
     outputs: int = 1
+    image: tuple[int, ...] = ()
+    """Channels, height and width, if rows are images."""
+    channels_last: bool = False
+
+    def shaped(self, rows: Tensor) -> Tensor:
+        """Flat rows, as the module takes them."""
+        return rows.reshape(len(rows), *self.image) if self.image else rows
+
+    def call(self, module: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+        """The module's own output."""
+        with ViewsOfAnyLayout() if self.channels_last else nullcontext():
+            return module(self.shaped(rows))
 
     def logits(self, module: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
         """Rows × outputs, or for two classes one logit a row, which may come as two scores."""
-        output = module(rows)
+        output = self.call(module, rows)
         if self.outputs > 1:
             return output
         if output.numel() == len(rows):
@@ -84,12 +97,27 @@ def instantiate(source: ModuleSource, ports: Ports, seed: int) -> nn.Module:
             module = copy.deepcopy(module).cpu().eval()
             output = module(_probe(module, ports))  # this also builds lazy layers
         except Exception as error:
+            given = f"rows of {ports.width} features"
+            if ports.image:
+                given = f"a batch of images of shape (C, H, W) = {ports.image}"
             raise InputError(
-                f"The torch module does not work on rows of {ports.width} features: "
-                f"{_first_line(error)}"
+                f"The torch module does not work on {given}: {_first_line(error)}"
             ) from error
     _check_output(output, ports.outputs)
     return module
+
+
+def lay_out(module: nn.Module, ports: Ports, device: torch.device) -> Ports:
+    """Make an image module channels-last where that is faster and changes no output."""
+    with seeded(0):
+        if (
+            device != CPU
+            or not ports.image
+            or not suits_channels_last(module, _probe(module, ports))
+        ):
+            return ports
+    in_layout(module, torch.channels_last)
+    return replace(ports, channels_last=True)
 
 
 def moving_buffers(module: nn.Module, ports: Ports) -> list[str]:
@@ -113,12 +141,12 @@ def _build(factory: Callable[..., nn.Module], ports: Ports) -> nn.Module:
     """For two classes a default stands, since one logit and two scores both serve."""
     classes = inspect.signature(factory).parameters.get("classes")
     if classes is None or (ports.outputs == 1 and classes.default is not classes.empty):
-        return factory(ports.width)
-    return factory(ports.width, classes=max(ports.outputs, BINARY))
+        return factory(ports.image or ports.width)
+    return factory(ports.image or ports.width, classes=max(ports.outputs, BINARY))
 
 
 def _probe(module: nn.Module, ports: Ports) -> Tensor:
-    return torch.rand(_PROBE_ROWS, ports.width, dtype=input_type(module))
+    return ports.shaped(torch.rand(_PROBE_ROWS, ports.width, dtype=input_type(module)))
 
 
 def _check_output(output: object, outputs: int) -> None:

@@ -14,6 +14,7 @@ from fairhold.schema.declared import declared_schema
 from fairhold.schema.definition import CLIP, Category, Quantity, Schema, in_order
 from fairhold.schema.differences import compare_sites
 from fairhold.schema.groups import Combination, check_strata, combination_key
+from fairhold.schema.images import ImageFormat
 from fairhold.schema.summary import Summary
 from fairhold.schema.vetting import Description, Vetted, Vetter, unify_padding
 from fairhold.schema.votes import admit, capped, plurality, winsorised_mean
@@ -31,7 +32,12 @@ Remarks = defaultdict[str, list[str]]
 """The columns to which each remark applies."""
 
 
-def agree(summaries: Sequence[Summary], settings: DataSettings, tolerate: int) -> Schema:
+def agree(
+    summaries: Sequence[Summary],
+    settings: DataSettings,
+    tolerate: int,
+    image: ImageFormat | None = None,
+) -> Schema:
     """The schema that the summaries support, or the declared one. Their order does not matter."""
     settings.check_label()
     vetted = list(starmap(Vetter(settings), enumerate(summaries)))
@@ -65,7 +71,7 @@ def agree(summaries: Sequence[Summary], settings: DataSettings, tolerate: int) -
     if codes:
         remarks["Read as missing"] = codes
     notes = differences + [f"{remark}: {quoted(names, 20)}." for remark, names in remarks.items()]
-    if not quantities and not categories:
+    if not quantities and not categories and not image:
         raise InputError(" ".join(["No column is left to learn from.", *notes]))
     combinations, unconfirmed, overflow = _combinations(vetted, settings, tolerate, len(classes))
     if overflow:
@@ -87,6 +93,7 @@ def agree(summaries: Sequence[Summary], settings: DataSettings, tolerate: int) -
         overflow=overflow,
         quantities=tuple(quantities),
         categories=tuple(categories),
+        image=image,
         missing=(*settings.missing, *codes),
         notes=tuple(notes),
     )

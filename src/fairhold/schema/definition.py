@@ -12,6 +12,7 @@ from msgspec import Meta
 from fairhold.arrays import Floats
 from fairhold.objectives.strata import Attribute, Strata
 from fairhold.schema.groups import Combination, combination_key, parse_spec
+from fairhold.schema.images import ImageFormat
 from fairhold.tables.cells import Columns
 from fairhold.tables.codes import Codes
 from fairhold.tables.spelling import fold, natural
@@ -77,6 +78,8 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True, dict=True, forbid_unknow
     """Whether a client named more groups than it may. Its rows in those count as in no group."""
     quantities: tuple[Quantity, ...] = ()
     categories: tuple[Category, ...] = ()
+    image: ImageFormat | None = None
+    """If the features are pixels, in place of columns."""
     missing: tuple[str, ...] = ()
     """The codes for a missing value, each as `[COL=]VALUE`."""
     by_value: bool = False
@@ -111,6 +114,8 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True, dict=True, forbid_unknow
     @cached_property
     def dense_width(self) -> int:
         """The number of features that are not one-hot."""
+        if self.image:
+            return self.image.width
         return len(self.quantities) + sum(each.indicator for each in self.quantities)
 
     @cached_property
@@ -130,7 +135,7 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True, dict=True, forbid_unknow
     @cached_property
     def frequencies(self) -> Floats:
         """Each feature's estimated share of rows in which it is set: 1 for a quantity."""
-        shares = [1.0] * len(self.quantities)
+        shares = [1.0] * (self.width if self.image else len(self.quantities))
         shares += [each.missing_share for each in self.quantities if each.indicator]
         for each in self.categories:
             known = each.shares or [1 / len(each.values)] * len(each.values)

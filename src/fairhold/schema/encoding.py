@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from fairhold.arrays import Ints
+from fairhold.arrays import Array, Ints
 from fairhold.errors import InputError
 from fairhold.objectives.strata import stratum_of
 from fairhold.schema.classes import known_classes
@@ -16,9 +16,13 @@ from fairhold.tables.cells import Cells, Columns
 from fairhold.tables.spelling import DASHES, quoted, shortest
 
 
-def encode_features(frame: pl.DataFrame, schema: Schema) -> Features:
+def encode_features(frame: pl.DataFrame | Array, schema: Schema) -> Features:
     """The features of rows to predict. A column that is absent or holds no numbers is refused."""
-    return checked_features(schema.read(frame), schema)
+    if isinstance(frame, pl.DataFrame):
+        return checked_features(schema.read(frame), schema)
+    if not schema.image:
+        raise InputError("The model takes a table, as a Polars DataFrame.")
+    return schema.image.features(frame)
 
 
 def checked_features(columns: Columns, schema: Schema) -> Features:
@@ -47,6 +51,8 @@ def covering(frame: pl.DataFrame, schema: Schema) -> Schema:
 
 
 def features_of(columns: Columns, schema: Schema) -> Features:
+    if schema.image:
+        raise InputError(f"The model takes images of {schema.image}, not a table.")
     # Each column is written in one piece, and the whole is transposed once.
     rows, quantities = columns.frame.height, schema.quantities
     dense = np.empty((schema.dense_width, rows), np.float32)

@@ -38,7 +38,10 @@ class TrainingSettings:
     weighting: Literal["rows", "clients"]
     rounds: int | None
     learning_rate: float | None
+    constant_rate: bool
+    weight_decay: float
     local_epochs: int
+    local_steps: int | None
     batch_size: int
     momentum: float
     participation: float
@@ -124,9 +127,19 @@ class Settings(DataSettings, TrainingSettings, frozen=True, kw_only=True):
     learning_rate: Annotated[
         Annotated[float, Meta(gt=0, le=1e300)] | None, described("By default the method's own.")
     ] = None
+    constant_rate: Annotated[bool, described("Keep the learning rate, or let it fall to 0.")] = (
+        False
+    )
+    weight_decay: Annotated[
+        float, Meta(ge=0, le=1), described("Each round shrinks the model by the rate times this.")
+    ] = 0.0
     local_epochs: Annotated[
         int, Meta(ge=1, le=_MOST), described("A client's passes over its rows.")
     ] = 1
+    local_steps: Annotated[
+        Annotated[int, Meta(ge=1, le=_MOST)] | None,
+        described("A client's mini-batches in a round, in place of whole passes."),
+    ] = None
     batch_size: Annotated[int, Meta(ge=1, le=_MOST), described("Rows in a local step.")] = 64
     momentum: Annotated[float, Meta(ge=0, lt=1), described("Momentum of each client's update.")] = (
         0.0

@@ -18,7 +18,10 @@ def described(text: str) -> Meta:
 class DataSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The part of `Settings` that says which rows each client holds, and how to read them."""
 
-    data: Annotated[tuple[str, ...], described("A built-in name, a table, or one per client.")] = ()
+    data: Annotated[
+        tuple[str, ...],
+        described("A built-in name, a table, one per client, or an .npz of images."),
+    ] = ()
     label: Annotated[str | None, described("The column to predict.")] = None
     positive: Annotated[
         str | None, described("The label's positive value, or a range such as 1..4.")

@@ -25,6 +25,8 @@ class ALIE(SpreadAttack):
 
     z: Annotated[float, Meta(ge=-1e12, le=1e12)] | None = None
 
+    reads_own = False
+
     def craft(self, vectors: Vectors) -> Floats:
         honest, f = vectors.honest, len(vectors.attackers)
         z = max(articles_z(len(honest) + f, f), SMALLEST_Z) if self.z is None else self.z

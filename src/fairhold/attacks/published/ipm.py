@@ -16,6 +16,8 @@ class IPM(VectorAttack):
 
     epsilon: Strength = 2.0
 
+    reads_own = False
+
     def craft(self, vectors: Vectors) -> Floats:
         mean: Floats = vectors.honest.mean(axis=0)
         return -self.epsilon * mean

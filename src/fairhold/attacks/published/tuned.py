@@ -9,6 +9,7 @@ from fairhold.arrays import Floats
 from fairhold.attacks.base import Scene
 from fairhold.attacks.published.min_max import min_max_reach
 from fairhold.attacks.tools.defence import aggregation
+from fairhold.attacks.tools.miniature import miniature, serves, whole
 from fairhold.attacks.tools.rehearsal import most_harmful
 from fairhold.attacks.tools.vectors import SpreadAttack, Vectors, deviation, unit
 from fairhold.attacks.tools.veiled import Veiled
@@ -35,6 +36,8 @@ class TunedAttack(SpreadAttack):
     that stays within the honest vectors' diameter. `stratified` excludes for good, so against
     it the multiple is found once, by rehearsing the whole run.
     """
+
+    reads_own = False
 
     def direction(self, honest: Floats) -> Floats:
         """The direction to pull against."""
@@ -65,11 +68,13 @@ class TunedAttack(SpreadAttack):
         if aggregate is None:
             towards = unit(direction)
             return mean - min_max_reach(honest - mean, towards) * towards
-        updates = vectors.sign * vectors.sent
+        rows, method = [*vectors.sent, mean, direction], vectors.scene.clients.setup.settings.method
+        short, scales = miniature(rows, vectors.random()) if serves(method) else whole(rows)
+        updates, centre, pull = vectors.sign * short[:-2], short[-2], short[-1]
 
         def harm(strength: float) -> float:
-            updates[vectors.attackers] = mean - strength * direction
-            return self.harm(aggregate(updates) - mean, mean)
+            updates[vectors.attackers] = centre - strength * pull
+            return self.harm(scales * (aggregate(updates) - centre), scales * centre)
 
         return mean - strongest(harm) * direction
 

@@ -27,7 +27,8 @@ class Adversary:
         scene = Scene(clients, attackers, honest, tolerate)
         self._honestly = honestly
         self.attack = attack if len(attackers) else Attack()
-        self.clients = replace(clients, cohort=self.attack.poison(scene), cache={})
+        idle = () if self.attack.reads_own or not len(honest) else tuple(attackers.tolist())
+        self.clients = replace(clients, cohort=self.attack.poison(scene), cache={}, idle=idle)
         self.scene = replace(scene, clients=self.clients)
 
     def respond(self, task: Task, clients: Clients, request: Request) -> Fields:

@@ -42,12 +42,12 @@ class Vectors:
     @property
     def own(self) -> Floats:
         """What the attackers would have sent."""
-        return np.asarray(self.sign * self.sent[self.attackers], float)
+        return self._as_updates(self.sent[self.attackers])
 
     @property
     def honest(self) -> Floats:
         """What the honest clients send."""
-        return np.asarray(self.sign * self.sent[self.witnesses], float)
+        return self._as_updates(self.sent[self.witnesses])
 
     @property
     def weights(self) -> Floats:
@@ -74,6 +74,9 @@ class Vectors:
         """Send one update from every attacker, or one from each."""
         self.sent[self.attackers] = self.sign * updates
 
+    def _as_updates(self, rows: Floats) -> Floats:
+        return rows if self.role is Role.UPDATE else np.negative(rows, dtype=float)
+
 
 def vectors_in(
     scene: Scene,
@@ -85,9 +88,10 @@ def vectors_in(
     """Each set of vectors in an exchange in which an attacker has a say."""
     for name, field in fields_of(scene, task, request, *roles).items():
         # Zeros stand for too few rows in a stratum, or for a gap that is undefined.
-        held = np.asarray(replies[name].any(axis=-1))
-        if held.ndim == 1 and field.role is not Role.BIAS_GRADIENT:
+        if len(field.shape) == 1 and field.role is not Role.BIAS_GRADIENT:
             held = scene.clients.cohort.counts.sum(axis=1) >= scene.clients.min_rows
+        else:
+            held = np.asarray(replies[name].any(axis=-1))
         for cell in np.ndindex(field.shape[:-1]):
             holds = held[:, *cell]
             attackers = scene.attackers[holds[scene.attackers]] if cell else scene.attackers

@@ -33,6 +33,8 @@ class Census:
     """Each client's share in the loss."""
     credit: Floats
     """What a client's counts are multiplied by when they are pooled: 1 unless they are huge."""
+    fixed_steps: int | None = None
+    """The setting `local_steps`."""
 
     @classmethod
     def of(cls, server: Server, robust: bool) -> "Census":
@@ -42,7 +44,9 @@ class Census:
         sizes = capped(declared * (declared >= MIN_ROWS), f)
         weights = np.sign(sizes) if server.setup.settings.weighting == "clients" else sizes
         credit = np.minimum(1, ratio(POOLING_CAP * np.sort(declared)[-f - 1], declared))
-        return cls(rows, sizes, ratio(weights, weights.sum()), credit)
+        return cls(
+            rows, sizes, ratio(weights, weights.sum()), credit, server.setup.settings.local_steps
+        )
 
     def pooled(self, values: Floats, senders: Ints | slice = slice(None)) -> Floats:
         """The total of something that each of the senders summed over its rows."""
@@ -55,4 +59,6 @@ class Census:
 
     def local_steps(self, descent: Descent) -> Floats:
         """How many steps each client takes in a round."""
+        if self.fixed_steps:
+            return self.fixed_steps * np.sign(self.sizes)
         return descent.epochs * np.ceil(self.sizes / descent.batch_size)

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from functools import partial
 
-import numpy as np
-
 from fairhold.arrays import Floats
 from fairhold.federation.messages import (
     Clients,
@@ -16,6 +14,7 @@ from fairhold.federation.messages import (
     Task,
     count_field,
 )
+from fairhold.methods.pipeline.descent import descend
 from fairhold.methods.pipeline.stage import Local, Stage
 
 UNCOUNTED = "uncounted"
@@ -50,21 +49,20 @@ def _answer(stages: Sequence[Stage], clients: Clients, request: Request) -> Fiel
 
 def _train(stages: Sequence[Stage], local: Local) -> Floats:
     clients, request = local.clients, local.request
-    cohort, model = clients.cohort, clients.setup.model
     weigher = next((stage for stage in stages if stage.weighs_rows), None)
-    weights = weigher.row_weights(local) if weigher else np.ones_like(cohort.labels)
-    updates = model.train(
-        np.broadcast_to(request.parameters, (len(cohort.names), model.size)),
-        cohort.features,
-        cohort.labels,
-        weights,
-        cohort.client_offsets,
+    updates = descend(
+        clients.setup,
+        request.parameters,
+        clients.cohort,
+        weigher.row_weights(local) if weigher else None,
         local.descent,
         clients.seeds(request),
+        clients.min_rows,
+        clients.idle,
     )
-    if not weights.all():  # an update rests only on the rows that have weight
-        updates[cohort.cell_sums(weights != 0).sum(axis=1) < clients.min_rows] = 0
     if momentum := clients.setup.settings.momentum:
-        updates = momentum * clients.memory.get("momentum", 0.0) + (1 - momentum) * updates
+        updates *= 1 - momentum
+        for update, earlier in zip(updates, clients.memory.get("momentum", ()), strict=False):
+            update += momentum * earlier  # a row at a time stays in the cache
         clients.memory["momentum"] = updates.copy()
     return updates

@@ -19,7 +19,7 @@ _NEVER = {
     "weight": "its clients count every row once",
     "population": "it does not weigh strata by known shares",
 }
-_LOCAL_TRAINING = ("local_epochs", "batch_size", "momentum", "participation")
+_LOCAL_TRAINING = ("local_epochs", "local_steps", "batch_size", "momentum", "participation")
 
 
 def compose(settings: TrainingSettings, found: list[tuple[str, Any]]) -> Pipeline:

@@ -14,7 +14,10 @@ from fairhold.methods.pipeline.census import Census
 from fairhold.methods.pipeline.clients import UNCOUNTED, training_task
 from fairhold.methods.pipeline.stage import Round, Stage, descent_of
 from fairhold.methods.pipeline.updates import Updates
+from fairhold.methods.robust.ndc import NDC
+from fairhold.methods.robust.rules import RuleStage
 from fairhold.models.compiled import CompiledModel
+from fairhold.settings import MIN_ROWS, TrainingSettings
 
 ROUNDS = 40
 LOCAL_STEPS = 32
@@ -24,6 +27,10 @@ MODULE_RATE = 0.2
 """The share of the default rate that a user's own module gets, since it may be deep."""
 HISTORY = 20
 """About how many rounds get a line in the history, which costs half as much as training."""
+EPOCHS_A_LINE = 10
+"""With `local_steps` a line costs many rounds, so at least this many epochs lie between two."""
+MOST_DRAWN = 100_000
+"""Each client's `local_steps` are drawn and copied at once."""
 
 _NO_WEIGHT = "were skipped, because no client with enough rows gave a usable reply."
 _NONE_LEFT = "left the model unchanged, because {} kept no update."
@@ -82,13 +89,15 @@ class Pipeline(Method[PipelineState]):
             return settings.rounds
         defaults = (stage.default_rounds for stage in reversed(self.stages))
         rounds = next(filter(None, defaults), ROUNDS)
+        if settings.local_steps:
+            return rounds * max(LOCAL_STEPS // settings.local_steps, 1)
         if not self.stages[-1].sends_gradients:
-            batches = np.median(server.roll.rows.sum(axis=1)) // settings.batch_size + 1
-            rounds *= int(np.clip(LOCAL_STEPS // (batches * settings.local_epochs), 1, 3))
+            rounds *= int(np.clip(LOCAL_STEPS // (_batches(server) * settings.local_epochs), 1, 3))
         return rounds
 
     def start(self, server: Server) -> PipelineState:
         self._check_size(server)
+        _check_steps(server.setup.settings)
         census, n = Census.of(server, self.robust), len(server.names)
         return PipelineState(
             parameters=server.setup.model.initial(generator(server.setup.settings.seed, "model")),
@@ -101,14 +110,17 @@ class Pipeline(Method[PipelineState]):
 
     def step(self, state: PipelineState, server: Server) -> PipelineState:
         steps, census = state.steps, Census.of(server, self.robust)
-        descent = descent_of(server.setup.settings, self._rate(server, state.step / steps))
-        observed = (steps - 1 - state.step) % max(1, steps // HISTORY) == 0
+        settings = server.setup.settings
+        descent = descent_of(settings, self._rate(server, state.step / steps))
+        observed = (steps - 1 - state.step) % _rounds_a_line(server, steps) == 0
         replies = self._collect(state, server, descent.learning_rate, observed)
         state.positives = (
             replies.spread("positives", len(server.names), np.nan) if observed else None
         )
 
         vectors = -replies["gradient"] if self.stages[-1].sends_gradients else replies["update"]
+        if not all(isinstance(stage, RuleStage | NDC) for stage in self.stages):
+            vectors = vectors.astype(float, copy=False)  # others could overflow in float32
         updates = Updates.received(vectors, replies.senders, census.weights)
         updates = updates.weigh(updates.weights)
         if not len(updates):
@@ -118,7 +130,8 @@ class Pipeline(Method[PipelineState]):
             state.note(_TOO_FEW.format(server.tolerate))
         now = Round(server, census, state.parameters, state.step, steps, descent, replies)
         updates = self._pass(updates, now, state)
-        state.parameters = state.parameters + updates.mean()
+        kept = max(1 - descent.learning_rate * settings.weight_decay, 0)
+        state.parameters = kept * state.parameters + updates.mean()
         state.influence = state.influence + updates.influence
         if observed:
             self._explain(state, census)
@@ -153,11 +166,13 @@ class Pipeline(Method[PipelineState]):
             n = stage.check(n, f)
 
     def _rate(self, server: Server, elapsed: float) -> float:
-        """The rate falls to nothing over the run, which damps the drift of unlike clients."""
+        """By default the rate falls to 0 over the run, which damps the drift of unlike clients."""
+        settings = server.setup.settings
         defaults = (stage.default_learning_rate for stage in reversed(self.stages))
         default = next(filter(None, defaults), LEARNING_RATE)
         default *= 1 if isinstance(server.setup.model, CompiledModel) else MODULE_RATE
-        return (server.setup.settings.learning_rate or default) * (1 - elapsed) ** 2
+        rate = settings.learning_rate or default
+        return rate if settings.constant_rate else rate * (1 - elapsed) ** 2
 
     def _collect(
         self, state: PipelineState, server: Server, rate: float, observed: bool
@@ -201,6 +216,29 @@ class Pipeline(Method[PipelineState]):
             record[client] = (
                 f"Its update got no weight from {' or '.join(stages)} in {out} of {offered} rounds."
             )
+
+
+def _check_steps(settings: TrainingSettings) -> None:
+    if not settings.local_steps:
+        return
+    if settings.local_epochs > 1:
+        raise InputError("Give either --local-steps or --local-epochs.")
+    if not MIN_ROWS <= (rows := settings.local_steps * settings.batch_size) <= MOST_DRAWN:
+        raise InputError(
+            f"--local-steps times --batch-size is {rows:,} rows a round, "
+            f"and must be from {MIN_ROWS} to {MOST_DRAWN:,}."
+        )
+
+
+def _batches(server: Server) -> int:
+    """The batches in an epoch of the median client."""
+    return int(np.median(server.roll.rows.sum(axis=1))) // server.setup.settings.batch_size + 1
+
+
+def _rounds_a_line(server: Server, steps: int) -> int:
+    local_steps = server.setup.settings.local_steps
+    fewest = EPOCHS_A_LINE * _batches(server) // local_steps if local_steps else 1
+    return max(steps // HISTORY, fewest, 1)
 
 
 def _sample_size(server: Server, clients: int) -> int:

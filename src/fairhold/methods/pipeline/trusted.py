@@ -9,6 +9,7 @@ from fairhold.arrays import Floats
 from fairhold.data.cohort import Cohort
 from fairhold.errors import InputError
 from fairhold.federation.server import Server
+from fairhold.methods.pipeline.descent import descend
 from fairhold.methods.pipeline.stage import Count, Round, Stage
 from fairhold.metrics.gaps import accuracies, measurable_gaps
 from fairhold.models.linear import LinearModel
@@ -45,16 +46,15 @@ def reference_update(now: Round, stratum_weights: Floats | float = 1.0) -> Float
     """The server's own update, from about as many steps as a median client takes."""
     data, steps = trusted_rows(now.server), now.census.local_steps(now.descent)
     batches = math.ceil(len(data.features) / now.descent.batch_size)
-    updates = now.setup.model.train(
-        now.parameters[None],
-        data.features,
-        data.labels,
+    updates = descend(
+        now.setup,
+        now.parameters,
+        data,
         data.per_row(np.asarray(stratum_weights)),
-        data.client_offsets,
         replace(now.descent, epochs=max(1, round(np.median(steps[steps > 0]) / batches))),
         now.server.random("reference").integers(2**62, size=1),
     )
-    update: Floats = updates[0]
+    update: Floats = updates[0].astype(float)
     return update
 
 

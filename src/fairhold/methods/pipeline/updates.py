@@ -46,7 +46,7 @@ class Updates:
 
     def mean(self) -> Floats:
         """The weighted mean."""
-        return self.shares @ self.vectors
+        return self.shares.astype(self.vectors.dtype) @ self.vectors
 
     @cached_property
     def influence(self) -> Floats:
@@ -71,7 +71,7 @@ class Updates:
 
     def scale(self, factors: Floats) -> "Updates":
         """With each vector multiplied by its factor."""
-        vectors = self.vectors * factors[:, None]
+        vectors = self.vectors * factors[:, None].astype(self.vectors.dtype)
         return replace(self, vectors=vectors, trace=lambda on: self.trace(on * factors))
 
     def tilt(self, factors: Floats) -> "Updates":
