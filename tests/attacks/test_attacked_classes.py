@@ -64,7 +64,7 @@ def test_it_moves_the_model_or_its_figures_and_passes_screening(attack):
 
 @pytest.mark.parametrize(
     ("attack", "options"),
-    [*((name, {}) for name in BINARY_ONLY), ("label-flip", {"label-flip": {"labels": "positive"}})],
+    [*((name, {}) for name in BINARY_ONLY), ("label-flip", {"label-flip.labels": "positive"})],
 )
 def test_or_it_refuses(attack, options):
     with pytest.raises(InputError, match="is defined only for two classes, and the label has 3"):
@@ -75,7 +75,7 @@ def test_or_it_refuses(attack, options):
     "attack",
     [
         *("sign-flip", "gaussian", "label-flip", "model-replacement", "ipm", "ipm-tuned"),
-        *("alie-tuned", "on-off", "late", "forge", "skew-positive", "stealth-mix"),
+        *("alie-tuned", "on-off", "late", "forge", "skew-positive"),
     ],
 )
 def test_it_costs_the_mean_accuracy(attack):
@@ -84,7 +84,10 @@ def test_it_costs_the_mean_accuracy(attack):
 
 @pytest.mark.parametrize(
     "attack",
-    ["attribute-flip", "group-flip", "biased-update", "pfattack", "eab-fl", "false-reports"],
+    [
+        *("attribute-flip", "group-flip", "biased-update", "pfattack", "eab-fl"),
+        *("false-reports", "skew-widen", "stealth-mix"),
+    ],
 )
 def test_it_widens_the_gap_that_reweighing_narrows(attack):
     attacked, behaving = (run(each, "global-reweighing").result for each in (attack, BEHAVE))
@@ -94,14 +97,16 @@ def test_it_widens_the_gap_that_reweighing_narrows(attack):
 @pytest.mark.parametrize("label", range(3))
 @pytest.mark.parametrize("attack", ["scaling-backdoor", "edge-case-backdoor"])
 def test_a_backdoor_gives_its_target_class(attack, label):
-    options = {attack: {"label": label, "share": 1} | ({"mode": "replacement"} if "edge" in attack else {})}
+    options = {f"{attack}.label": label}
+    if attack == "edge-case-backdoor":
+        options |= {f"{attack}.share": 1, f"{attack}.mode": "replacement"}
     result = train_classes(attack=attack, method="fedavg", rounds=8, options=options).result
     assert result.attack_success > 0.6
 
 
 def test_a_backdoor_needs_a_class_that_there_is():
     with pytest.raises(InputError, match="from 0 to 2, not 3"):
-        adversary("scaling-backdoor", options={"scaling-backdoor": {"label": 3}})
+        adversary("scaling-backdoor", options={"scaling-backdoor.label": 3})
 
 
 def test_label_flip_reverses_the_classes():
@@ -124,7 +129,7 @@ def test_bias_is_aimed_at_the_favourable_class_or_the_widest_gap(favourable, con
 
 @pytest.mark.parametrize("goal", ["hide", "reverse", "enlarge"])
 def test_false_rates_give_each_row_one_answer_and_move_the_gap(goal):
-    liars = adversary("false-rates", options={"false-rates": {"goal": goal}})
+    liars = adversary("false-rates", options={"false-rates.goal": goal})
     rows, parameters = liars.clients.cohort.counts, run(BEHAVE).model.parameters
     true, claimed = (
         ask(each, EVALUATION, parameters)["positives"] for each in (adversary(BEHAVE), liars)

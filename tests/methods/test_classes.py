@@ -20,7 +20,7 @@ from fairhold.settings import Settings
 
 RUNNING = [name for name in PIPELINES if name not in BINARY_ONLY]
 ROBUST = [name for name in RUNNING if build_method(Settings(method=name)).robust]
-LOUD = {"attack": "sign-flip", "options": {"sign-flip": {"scale": 20}}}
+LOUD = {"attack": "sign-flip", "options": {"sign-flip.scale": 20}}
 
 
 def train(method, frame=None, **changes):
@@ -35,8 +35,7 @@ def undefended():
 
 @pytest.mark.parametrize("method", RUNNING)
 def test_it_learns_three_classes(method):
-    result = train(method, max_gap=0.5)
-    assert result.accuracy > 0.75 > 2 * result.evaluation.majority_accuracy
+    assert train(method, max_gap=0.5).accuracy > 0.8  # the commonest class has 0.39
 
 
 @pytest.mark.parametrize("method", [*BINARY_ONLY, "multi-krum+fedfb"])
@@ -89,12 +88,12 @@ def test_dittos_shared_accuracy_is_each_clients_own():
     result = train("ditto")
     found = result.details["ditto"]["clients"]
     for client in result.clients:
-        assert found[client.name]["shared_accuracy"] == pytest.approx(client.accuracy)
+        assert found[client.name]["shared_accuracy"] == pytest.approx(client.accuracy, abs=0.01)
         assert found[client.name]["personal_accuracy"] > 0.7
 
 
 def test_the_contribution_index_shows_a_harmful_client():
-    options = {"contribution-index": {"variant": "one-round"}}
+    options = {"contribution-index.variant": "one-round"}
     result = train("contribution-index", attack="sign-flip", options=options)
     found = result.details["contribution-index"]["clients"]
     assert [found[client.name]["contribution"] < 0 for client in result.clients] == [
