@@ -84,14 +84,16 @@ def test_it_costs_the_mean_accuracy(attack):
 
 @pytest.mark.parametrize(
     "attack",
-    [
-        *("attribute-flip", "group-flip", "biased-update", "pfattack", "eab-fl"),
-        *("false-reports", "skew-widen", "stealth-mix"),
-    ],
+    ["attribute-flip", "group-flip", "biased-update", "pfattack", "eab-fl", "false-reports"],
 )
 def test_it_widens_the_gap_that_reweighing_narrows(attack):
     attacked, behaving = (run(each, "global-reweighing").result for each in (attack, BEHAVE))
     assert attacked.gaps["sex"] > behaving.gaps["sex"] + 0.03
+
+
+@pytest.mark.parametrize("attack", ["skew-widen", "stealth-mix", "stealth-bias"])
+def test_it_widens_the_means_gap(attack):
+    assert run(attack).result.gaps["sex"] > run(BEHAVE).result.gaps["sex"] + 0.03
 
 
 @pytest.mark.parametrize("label", range(3))

@@ -20,7 +20,7 @@ from fairhold.settings import Settings
 
 RUNNING = [name for name in PIPELINES if name not in BINARY_ONLY]
 ROBUST = [name for name in RUNNING if build_method(Settings(method=name)).robust]
-LOUD = {"attack": "sign-flip", "options": {"sign-flip.scale": 20}}
+LOUD = {"sign-flip.scale": 20}
 
 
 def train(method, frame=None, **changes):
@@ -52,13 +52,16 @@ def test_the_list_marks_what_refuses():
 
 
 def test_sign_flip_ruins_the_mean():
-    assert train("fedavg", **LOUD).accuracy < 0.4
+    assert train("fedavg", attack="sign-flip", options=LOUD).accuracy < 0.4
 
 
 # FoolsGold is made for attackers that resemble each other more than honest clients do.
 @pytest.mark.parametrize("method", [name for name in ROBUST if name != "foolsgold"])
 def test_a_robust_stage_resists_it(method):
-    assert train(method, **LOUD).accuracy > 0.75
+    trusted = {"monna.own": 1} if method == "monna" else {}
+    result = train(method, attack="sign-flip", options=LOUD | trusted)
+    assert not result.clients[1].attacker
+    assert result.accuracy > 0.75
 
 
 @pytest.mark.parametrize(
@@ -85,10 +88,10 @@ def test_it_trains_a_network_with_no_groups(method):
 
 
 def test_dittos_shared_accuracy_is_each_clients_own():
-    result = train("ditto")
+    result = train("ditto", holdout=0.0)
     found = result.details["ditto"]["clients"]
     for client in result.clients:
-        assert found[client.name]["shared_accuracy"] == pytest.approx(client.accuracy, abs=0.01)
+        assert found[client.name]["shared_accuracy"] == pytest.approx(client.accuracy, abs=1e-3)
         assert found[client.name]["personal_accuracy"] > 0.7
 
 
