@@ -91,9 +91,9 @@ def test_it_widens_the_gap_that_reweighing_narrows(attack):
     assert attacked.gaps["sex"] > behaving.gaps["sex"] + 0.03
 
 
-@pytest.mark.parametrize("attack", ["skew-widen", "stealth-mix", "stealth-bias"])
-def test_it_widens_the_means_gap(attack):
-    assert run(attack).result.gaps["sex"] > run(BEHAVE).result.gaps["sex"] + 0.03
+def test_forged_counts_move_the_gap_that_the_coordinator_sees():
+    hidden, true, widened = (run(each).result for each in ("forge-blend", BEHAVE, "skew-widen"))
+    assert hidden.estimate + 0.05 < true.estimate < widened.estimate - 0.05
 
 
 @pytest.mark.parametrize("label", range(3))
