@@ -6,13 +6,14 @@ from pathlib import Path
 from fairhold.cli.terminal import say, show_table
 from fairhold.coordinator.training import Run
 from fairhold.outputs import REPORT_FILE
-from fairhold.report import figures, wording
+from fairhold.report import classes, figures, groups, wording
 from fairhold.report.cautions import cautions
+from fairhold.report.table import Table
 from fairhold.report.wording import counted
 from fairhold.result import Assessment, Audit, Result
 
 _COLOURS = {"certified": "green", "missed": "red"}
-_MOST_CLIENTS_LISTED = _MOST_NOTES_LISTED = 20
+_MOST_CLIENTS_LISTED = _MOST_NOTES_LISTED = _MOST_CLASSES_LISTED = 20
 _MOST_SITES_LISTED = _MOST_THRESHOLDS_LISTED = 8
 
 
@@ -38,19 +39,18 @@ def show_run(run: Run, directory: Path) -> None:
 def show_audit(audit: Audit, inputs: Iterable[str]) -> None:
     """Tell a person how a model with these inputs treats each group, and the verdict."""
     _show_figures(audit)
-    for name, attribute in audit.evaluation.attributes.items():
-        _show(figures.selection(audit, name))
-        if audit.settings.label:
-            _show(figures.errors(name, attribute))
+    for name in audit.evaluation.attributes:
+        for table in groups.rates(audit, name):
+            _show(table)
         say()
-        table = figures.gaps(audit, name)
-        for title, *values in table.rows:
+        for title, *values in groups.gaps(audit, name).rows:
             say(
                 f"  {title} {values[-1]}"
                 + f"; without small groups {values[0]}" * (len(values) > 1)
             )
     say()
-    say("In brackets are 95% intervals. An impact ratio compares rates of the favourable answer.")
+    impact = " An impact ratio compares rates of the favourable answer."
+    say("In brackets are 95% intervals." + impact * wording.has_favourable(audit))
     if (sites := len(audit.clients)) > 1:
         title = (
             "Each site" if sites <= _MOST_SITES_LISTED else f"The widest gaps of {sites:,} sites"
@@ -75,7 +75,7 @@ def show_audit(audit: Audit, inputs: Iterable[str]) -> None:
         say(f"  --json has {counted(len(rest), 'more note')}.")
 
 
-def _show(table: figures.Table, title: str = "") -> None:
+def _show(table: Table, title: str = "") -> None:
     say()
     if title:
         say(title, style="bold")
@@ -84,14 +84,16 @@ def _show(table: figures.Table, title: str = "") -> None:
 
 def _show_figures(result: Assessment) -> None:
     say(f"On {wording.evaluated_rows(result)}", style="bold")
-    if performance := figures.performance(result.evaluation):
-        accuracy, *others = performance
-        say(f"  {accuracy.name} {accuracy.value} ({accuracy.aside})")
-        if others:
-            say("  " + ", ".join(f"{each.name} {each.value}" for each in others))
+    performance = figures.performance(result.evaluation)
+    for each in performance[:1]:
+        say(f"  {each.name} {each.value} ({each.aside})")
+    if others := performance[1:]:
+        say("  " + ", ".join(f"{each.name} {each.value}" for each in others))
     for each in figures.target_gaps(result):
         say(f"  {each.name} {each.value} ({each.aside})")
     say(f"  {wording.operating_point(result)}")
+    if 0 < len(result.evaluation.classes) <= _MOST_CLASSES_LISTED:
+        _show(classes.performance(result.evaluation))
 
 
 def _show_verdict(result: Assessment, inputs: Iterable[str]) -> None:

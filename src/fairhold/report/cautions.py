@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from fairhold.metrics.disclosure import few
-from fairhold.report import wording
+from fairhold.report import classes, wording
 from fairhold.report.wording import METRIC_NAMES, counted, figure, listed, party, percent, span
 from fairhold.result import Assessment, Audit, Evaluation, GroupRates, Result
 from fairhold.tables.spelling import quoted
@@ -120,14 +120,12 @@ def _gaps_in_coverage(result: Assessment, judged: Evaluation) -> Iterator[str]:
             among = f"{attribute.unknown:,} of the {judged.rows:,} {rows}"
             yield f"Rows with no value for {name}: {among}."
         outside = result.small_groups.get(name, [])
-        if small := [
-            each for each in attribute.groups if each.group in outside and each.positive_rate.rows
-        ]:
+        if small := [each for each in attribute.groups if each.group in outside and each.rows]:
             yield (
                 f"Groups by {name} with fewer than {result.settings.min_group} rows{of_label}: "
                 f"{listed(map(_with_rate, small), 5)}."
             )
-        if unseen := [each.group for each in attribute.groups if not each.positive_rate.rows]:
+        if unseen := [each.group for each in attribute.groups if not each.rows]:
             yield f"Groups by {name} with no {rows}, or too few to report on: {quoted(unseen)}."
         if outside and result.settings.protect:
             yield (
@@ -140,6 +138,8 @@ def _with_rate(group: GroupRates) -> str:
     rate = group.positive_rate
     if few(rate.rows):
         return f"{group.group!r} (too few rows to give a rate)"
+    if rate.value is None:
+        return f"{group.group!r} ({counted(rate.rows)})"
     return f"{group.group!r} ({percent(rate.value)} of {rate.rows:,} get a yes)"
 
 
@@ -155,6 +155,8 @@ def _other_rows(result: Assessment) -> Iterator[str]:
     if not isinstance(result, Result):
         return
     target, attributes = result.settings.max_gap, result.evaluation.attributes
+    by_class = result.evaluation.classes and result.settings.metrics != ("spd",)
+    of_class = " of some class" if by_class else ""
     if result.evaluated_on == "training":
         yield (
             "No rows were held out, so the figures are measured on the training rows. "
@@ -165,7 +167,7 @@ def _other_rows(result: Assessment) -> Iterator[str]:
         if any(gaps.gaps[metric] is None for metric in result.settings.metrics):
             yield (
                 f"The gap for {name} is undefined, which is not 0: "
-                f"a group has too few {result.evaluated_on} rows to compare."
+                f"a group has too few {result.evaluated_on} rows{of_class} to compare."
             )
         if result.evaluated_on == "training":
             continue
@@ -178,7 +180,7 @@ def _other_rows(result: Assessment) -> Iterator[str]:
                 f"the target. The excess is {chance} (95% interval {span(interval)})."
             )
         outside = result.small_groups.get(name, [])
-        empty = (each.group for each in attribute.groups if not each.positive_rate.rows)
+        empty = (each.group for each in attribute.groups if not each.rows)
         if lacking := [group for group in empty if group not in outside]:
             yield f"There are no held-out rows of {quoted(lacking)} in the gap by {name}."
 
@@ -219,17 +221,20 @@ def _own_gaps(result: Assessment) -> Iterator[str]:
 def _usefulness(result: Assessment) -> Iterator[str]:
     settings, evaluation = result.settings, result.evaluation
     judged = result.training if isinstance(result, Result) else evaluation
-    rates = {
-        group.positive_rate.value for each in judged.attributes.values() for group in each.groups
-    } or {judged.positive_rate.value if judged.positive_rate else None}
     grouped = wording.has_groups(result)
     accuracy, majority = evaluation.accuracy.value, evaluation.majority_accuracy
     default = not settings.select and settings.cost == 1
-    if rates - {None} in ({0}, {1}):
+    if constant := all(map(_all_or_none, wording.by_answer(judged).values())):
         meets = "meets any target and " * grouped
         yield f"The model gives everyone the same answer, which {meets}is of no use."
     elif default and accuracy is not None and majority is not None and accuracy <= majority:
-        yield "The model is no more accurate than always giving the commoner answer."
+        yield f"The model is no more accurate than {wording.constant_answer(evaluation)}."
+    recalls = classes.recalls(evaluation)
+    if not constant and (missed := [name for name in recalls if recalls[name] < LOW_RECALL]):
+        yield (
+            f"The model finds under {LOW_RECALL:.0%} of those whose class is {quoted(missed)}."
+            + " An answer that few get has a small gap by default." * grouped
+        )
     found, flagged = evaluation.recall, evaluation.positive_rate
     if default and found and flagged and found.value is not None and found.value < LOW_RECALL:
         remedy = "Choose how many to flag with --select, or price a miss with --cost."
@@ -239,6 +244,12 @@ def _usefulness(result: Assessment) -> Iterator[str]:
             + "A gap is then small by default. " * grouped
             + (remedy if isinstance(result, Result) else "Audit the threshold that will be used.")
         )
+
+
+def _all_or_none(evaluation: Evaluation) -> bool:
+    groups = [group for each in evaluation.attributes.values() for group in each.groups]
+    rates = [group.positive_rate for group in groups] or [evaluation.positive_rate]
+    return {rate and rate.value for rate in rates} - {None} in ({0}, {1})
 
 
 def _drift(result: Assessment) -> Iterator[str]:

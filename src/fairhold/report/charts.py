@@ -92,7 +92,7 @@ def alternatives(result: Assessment) -> Chart | None:
 def calibration(attribute: AttributeRates) -> Chart | None:
     """The outcome's rate against the stated chance, for as many groups as there are colours."""
     groups = [each for each in attribute.groups if each.scores and len(each.scores.calibration) > 1]
-    groups = sorted(groups, key=lambda each: -each.positive_rate.rows)[:COLOURS]
+    groups = sorted(groups, key=lambda each: -each.rows)[:COLOURS]
     lines = [
         Line(each.group, f"group{index}", each.scores.calibration)
         for index, each in enumerate(groups)

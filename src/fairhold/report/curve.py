@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import polars as pl
 
 from fairhold.report import charts, wording
+from fairhold.report.figures import performance
 from fairhold.report.page import render
-from fairhold.report.wording import at_most, figure, percent
+from fairhold.report.wording import at_most, figure
 from fairhold.result import Result
 
 
@@ -34,28 +35,20 @@ def figures(results: Sequence[Result]) -> pl.DataFrame:
 def readable(results: Sequence[Result]) -> tuple[list[str], list[list[str]]]:
     """The same table in words: its headings and its rows."""
     gaps = [f"Gap by {name}" for name in results[0].gaps]
+    shown = [{name: value for name, value, _ in performance(each.evaluation)} for each in results]
+    names = list(dict.fromkeys(name for each in shown for name in each))
     rows = [
         [
             f"{result.settings.max_gap:g}",
-            *map(percent, (result.accuracy, result.recall, result.precision)),
-            figure(result.auc),
+            *(known.get(name, figure(None)) for name in names),
             *(figure(gap, result.settings.max_gap) for gap in result.gaps.values()),
             f"{figure(result.estimate, result.settings.max_gap)}, "
             f"up to {at_most(wording.worst_case(result))}",
             wording.grade(result),
         ]
-        for result in results
+        for result, known in zip(results, shown, strict=True)
     ]
-    return [
-        "Target",
-        "Accuracy",
-        "Recall",
-        "Precision",
-        "AUC",
-        *gaps,
-        "Training gap",
-        "Verdict",
-    ], rows
+    return ["Target", *names, *gaps, "Training gap", "Verdict"], rows
 
 
 def footnote(results: Sequence[Result]) -> str:
@@ -64,6 +57,7 @@ def footnote(results: Sequence[Result]) -> str:
     shares = " at the population shares" if first.settings.population else ""
     return (
         f"Accuracy and gaps are on {first.evaluated_on} rows. "
+        f"{'Each gap is the largest over the classes. ' * bool(first.evaluation.classes)}"
         f"The training gap is as reported{shares}, "
         f"then the most it could be if {first.tolerate} of the {len(first.clients)} clients lied."
     )

@@ -2,28 +2,24 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import product
+from statistics import fmean
 from typing import NamedTuple
 
 from fairhold.metrics.disclosure import few
-from fairhold.report import wording
-from fairhold.report.wording import METRIC_NAMES, at_most, counted, figure, percent, span
+from fairhold.report import classes, groups, wording
+from fairhold.report.table import NONE, Table, rate_cell, within
+from fairhold.report.wording import METRIC_NAMES, at_most, figure, percent, span
 from fairhold.result import (
     Assessment,
     AttributeRates,
     Audit,
     Comparison,
     Evaluation,
-    Gaps,
-    Rate,
-    Result,
     Shift,
     Threshold,
 )
 from fairhold.settings import Metric
-
-_NONE = "–"
 
 
 class Figure(NamedTuple):
@@ -34,21 +30,11 @@ class Figure(NamedTuple):
     aside: str = ""
 
 
-@dataclass(frozen=True)
-class Table:
-    """Rows of text. The first column names each row."""
-
-    headings: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    marked: Sequence[int] = ()
-    """The rows to draw the eye to."""
-
-
 def performance(evaluation: Evaluation) -> list[Figure]:
     """Accuracy and its companions, as far as they are known."""
     found = []
     if evaluation.accuracy.value is not None:
-        constant = f"always giving the commoner answer: {percent(evaluation.majority_accuracy)}"
+        constant = f"{wording.constant_answer(evaluation)}: {percent(evaluation.majority_accuracy)}"
         found.append(Figure("Accuracy", percent(evaluation.accuracy.value), constant))
         if evaluation.recall and evaluation.precision:
             found += [
@@ -59,6 +45,12 @@ def performance(evaluation: Evaluation) -> list[Figure]:
                 ),
                 Figure("Precision", percent(evaluation.precision.value), "of the yeses are right"),
             ]
+    if (recalls := classes.recalls(evaluation)) and len(recalls) == len(evaluation.classes):
+        lowest, mean = min(recalls, key=recalls.__getitem__), fmean(recalls.values())
+        found += [
+            Figure("Mean recall", percent(mean), "with every class weighed alike"),
+            Figure("Lowest recall", percent(recalls[lowest]), f"for “{lowest}”"),
+        ]
     if scores := evaluation.scores:
         found.append(Figure("AUC", figure(scores.auc), f"to within {at_most(scores.auc_error)}"))
     return found
@@ -94,6 +86,8 @@ def _gap(result: Assessment, name: str, metric: Metric) -> Figure:
     if attribute.covered.gaps[metric] is None:
         return Figure(title, figure(None), "too few rows to compare the groups")
     aside = f"95% interval {span(attribute.covered.intervals[metric])}{_without(attribute)}"
+    if widest := groups.widest_class(result.evaluation, name, (metric,)):
+        aside = f"widest for “{widest}”, {aside}"
     return Figure(title, figure(attribute.covered.gaps[metric], settings.max_gap), aside)
 
 
@@ -101,8 +95,13 @@ def _without(attribute: AttributeRates) -> str:
     return ", without its small groups" if attribute.without_small else ""
 
 
-def holds_small_counts(result: Assessment) -> bool:
-    """Whether a page must leave out its counts. Results of format 1 have small ones."""
+def may_show_counts(result: Assessment) -> bool:
+    """A result with a date has had its counts protected, or was asked for exact. One of format 1
+    has neither, and may hold small counts."""
+    return result.date is not None or not _holds_small_counts(result)
+
+
+def _holds_small_counts(result: Assessment) -> bool:
     counts = [
         rate.rows
         for attribute in result.evaluation.attributes.values()
@@ -112,79 +111,8 @@ def holds_small_counts(result: Assessment) -> bool:
     for client in result.clients:
         counts += [client.rows, client.positive_labels or 0]
         counts.append((client.rows) - (client.positive_labels or 0))
-        counts += [rows for groups in client.groups.values() for rows in groups.values()]
+        counts += [rows for each in client.groups.values() for rows in each.values()]
     return any(map(few, counts))
-
-
-def selection(result: Assessment, name: str, *, counts: bool = True) -> Table:
-    """Each group's rate of yeses, and its rate of the favourable answer over the highest's."""
-    attribute, outside = result.evaluation.attributes[name], result.small_groups.get(name, [])
-    rows = [
-        [
-            each.group + " (small)" * (each.group in outside),
-            _tally(each.positive_rate, result) if counts else _NONE,
-            _rate(each.positive_rate, counts),
-            _NONE
-            if each.impact_ratio is None
-            else f"{each.impact_ratio:.3f}{_within(each.impact_interval)}",
-        ]
-        for each in attribute.groups
-    ]
-    if attribute.unknown is not None and counts:
-        rows.append(["Unknown", counted(attribute.unknown), _NONE, _NONE])
-    return Table(
-        [name, "Rows" if result.settings.weight else "Yeses", "Rate", "Impact ratio"], rows
-    )
-
-
-def errors(name: str, attribute: AttributeRates, *, counts: bool = True) -> Table:
-    """How often each group's answers are right, and how good its scores are."""
-    scores = [each.scores for each in attribute.groups]
-    calibration = [each.calibration_error if each else None for each in scores]
-    columns = {
-        name: [each.group for each in attribute.groups],
-        "True positive": [_rate(each.true_positive_rate, counts) for each in attribute.groups],
-        "False positive": [_rate(each.false_positive_rate, counts) for each in attribute.groups],
-        "Accuracy ": [percent(each.accuracy.value) for each in attribute.groups],
-    }
-    if any(scores):
-        columns["AUC "] = [figure(each.auc) if each else _NONE for each in scores]
-    if any(each is not None for each in calibration):
-        columns["Calibration error"] = [
-            _NONE if each is None else figure(each) for each in calibration
-        ]
-    return Table([each.strip() for each in columns], list(zip(*columns.values(), strict=True)))
-
-
-def gaps(result: Assessment, name: str) -> Table:
-    """Every metric's gap, with and without any small groups."""
-    attribute, settings = result.evaluation.attributes[name], result.settings
-    whole = Gaps(attribute.gaps, attribute.intervals, attribute.disparate_impact)
-    rows_named = (
-        f"{result.evaluated_on.capitalize()} rows" if isinstance(result, Result) else "All groups"
-    )
-    columns = {"All groups" if attribute.without_small else rows_named: whole}
-    if attribute.without_small:
-        columns = {"Without small groups": attribute.without_small} | columns
-    if isinstance(result, Result) and result.evaluated_on == "held-out":
-        small = ", without small groups" * bool(attribute.without_small)
-        columns[f"Training rows{small}"] = result.training.attributes[name].covered
-    metrics = list(METRIC_NAMES if result.evaluation.accuracy.rows else settings.metrics)
-    rows = [
-        [
-            f"Gap in {METRIC_NAMES[metric]}",
-            *(
-                figure(each.gaps[metric], settings.max_gap) + _within(each.intervals[metric])
-                for each in columns.values()
-            ),
-        ]
-        for metric in metrics
-    ]
-    rows.append(["Disparate impact", *(figure(each.disparate_impact) for each in columns.values())])
-    marked = [
-        at for at, each in enumerate(metrics) if each in settings.metrics and settings.max_gap < 1
-    ]
-    return Table([f"By {name}", *columns], rows, marked + [len(metrics)] * bool(settings.min_ratio))
 
 
 def thresholds(result: Assessment, most: int | None = None) -> Table:
@@ -230,10 +158,9 @@ def clients(result: Assessment, most: int | None = None) -> Table:
     rows = [
         [
             each.name,
-            f"{each.rows:,}" if each.rows else _NONE,
-            *[_NONE if each.accuracy is None else percent(each.accuracy)] * labelled,
-            *[_NONE if each.gap is None else figure(each.gap) + _within(each.gap_interval)]
-            * grouped,
+            f"{each.rows:,}" if each.rows else NONE,
+            *[NONE if each.accuracy is None else percent(each.accuracy)] * labelled,
+            *[NONE if each.gap is None else figure(each.gap) + within(each.gap_interval)] * grouped,
         ]
         for each in ranked
     ]
@@ -247,6 +174,7 @@ def comparison(audit: Audit, other: Comparison) -> Table:
     first, second = (
         {name: value for name, value, _ in performance(each.evaluation)} for each in pair
     )
+    answers = [wording.by_answer(each.evaluation) for each in pair]
     rows = [
         ["Verdict", *(each.verdict if wording.has_target(audit) else "no target" for each in pair)],
         ["Largest gap", *(figure(each.estimate, target) for each in pair)],
@@ -255,10 +183,13 @@ def comparison(audit: Audit, other: Comparison) -> Table:
             "For new people",
             *(at_most(1 if each.new_bound is None else each.new_bound) for each in pair),
         ],
-        ["Get a yes", *(_rate(each.evaluation.positive_rate) for each in pair)],
-        *([name, first.get(name, _NONE), second.get(name, _NONE)] for name in first | second),
+        *(
+            [f"Get {answer}", rate_cell(own.positive_rate), rate_cell(others.positive_rate)]
+            for (answer, own), others in zip(answers[0].items(), answers[1].values(), strict=True)
+        ),
+        *([name, first.get(name, NONE), second.get(name, NONE)] for name in first | second),
     ]
-    for name in audit.evaluation.attributes:
+    for name in audit.evaluation.attributes if wording.has_favourable(audit) else ():
         ratios = (each.evaluation.attributes[name].covered.disparate_impact for each in pair)
         rows.append([f"Disparate impact by {name}", *map(figure, ratios)])
     return Table(["", "The audited model", other.name], rows)
@@ -290,23 +221,3 @@ def drift(shifts: Sequence[Shift]) -> Table:
     ]
     marked = [at for at, each in enumerate(shifts) if each.notable]
     return Table(["", "At training", "Now", ""], rows, marked)
-
-
-def _tally(rate: Rate, result: Assessment) -> str:
-    if not rate.rows:
-        return "none, or too few"
-    return f"{rate.rows:,}" if result.settings.weight else f"{rate.count:,} of {rate.rows:,}"
-
-
-def _rate(rate: Rate | None, interval: bool = True) -> str:
-    if rate is None or rate.interval is None:
-        return "undefined"
-    low, high = (
-        f"{100 * end:.0f}" if rate.interval[1] - rate.interval[0] > 0.05 else f"{100 * end:.1f}"
-        for end in rate.interval
-    )
-    return percent(rate.value) + f" ({low} to {high})" * interval
-
-
-def _within(interval: tuple[float, float] | None) -> str:
-    return f" ({span(interval)})" if interval and interval[0] < interval[1] else ""

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fairhold.models.linear import LinearModel
+from fairhold.objectives.strata import BINARY
+from fairhold.report.wording import CLASSES_EXPLAINED
 from fairhold.schema.groups import parse_spec
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from fairhold.models.explanation import Explanation
     from fairhold.schema.definition import Category, Quantity
     from fairhold.settings import Settings
     from fairhold.trained import TrainedModel
@@ -30,14 +33,35 @@ class Input:
     curve: list[float] = field(default_factory=list)
     """A quantity's contributions at even steps."""
     unlisted: int = 0
+    answer: str | None = None
+    """Of more than two classes, the one whose logit this is."""
+
+    @property
+    def reach(self) -> float:
+        """How far the column can move the logit."""
+        return float(np.ptp([weight for _, weight in self.weights] + self.curve))
 
 
 def inputs(trained: TrainedModel) -> list[Input]:
-    """Every column that the model reads."""
+    """Every column that the model reads, once for each of the classes that it moves most."""
     schema = trained.schema
     if not isinstance(trained.model, LinearModel):
         return list(map(Input, schema.columns))
-    shapes = trained.explanation.shapes()
+    if len(schema.classes) == BINARY:
+        return _of_logit(trained.explanation)
+    by_class = [
+        [replace(each, answer=name) for each in _of_logit(explanation)]
+        for name, explanation in trained.explanations.items()
+    ]
+    return [
+        each
+        for column in zip(*by_class, strict=True)
+        for each in sorted(column, key=lambda each: -each.reach)[:CLASSES_EXPLAINED]
+    ]
+
+
+def _of_logit(explanation: Explanation) -> list[Input]:
+    schema, shapes = explanation.schema, explanation.shapes()
     return [
         *(_quantity(each, shapes[each.name]) for each in schema.quantities),
         *(_category(each, shapes[each.name]) for each in schema.categories),
@@ -74,7 +98,7 @@ def _quantity(quantity: Quantity, shape: pl.DataFrame) -> Input:
 
 
 def _category(category: Category, shape: pl.DataFrame) -> Input:
-    """The commonest values, from the one that counts most towards a yes."""
+    """The commonest values, from the one that counts most towards the answer."""
     *named, (_, other) = shape.rows()
     shares = category.shares or np.ones(len(named))
     shown = [named[at] for at in np.argsort(np.negative(shares), kind="stable")[:_MOST_VALUES]]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import count, groupby
 
 from fairhold.metrics.bound import RISK, SAMPLING_RISK
-from fairhold.result import Assessment, Audit, ClientRecord, Interval, Result, Threshold
+from fairhold.result import Assessment, Audit, ClientRecord, Evaluation, Interval, Result, Threshold
 from fairhold.settings import Metric
 from fairhold.tables.spelling import counted as counted
 
@@ -14,6 +14,8 @@ METRIC_NAMES: dict[Metric, str] = {
     "equal-opportunity": "equal opportunity",
     "equalized-odds": "equalized odds",
 }
+CLASSES_EXPLAINED = 3
+"""The most classes for which a report gives one input's weights."""
 
 
 def figure(value: float | None, target: float | None = None) -> str:
@@ -73,6 +75,21 @@ def has_target(result: Assessment) -> bool:
     return has_groups(result) and (settings.max_gap < 1 or settings.min_ratio is not None)
 
 
+def has_favourable(result: Assessment) -> bool:
+    """Whether some answer is the one that people want. Of two, one always is."""
+    return not result.evaluation.classes or result.settings.favourable is not None
+
+
+def by_answer(evaluation: Evaluation) -> dict[str, Evaluation]:
+    """The figures of each counted answer against the rest, by the words for that answer."""
+    return {f"“{name}”": each for name, each in evaluation.classes.items()} or {"a yes": evaluation}
+
+
+def constant_answer(evaluation: Evaluation) -> str:
+    """The rule that any model should beat."""
+    return f"always giving the {'commonest' if evaluation.classes else 'commoner'} answer"
+
+
 def grade(result: Assessment) -> str:
     """The verdict in a word."""
     return result.verdict if has_target(result) or not has_groups(result) else "no target"
@@ -118,6 +135,7 @@ def target(result: Assessment) -> str:
     """What the model is held to."""
     settings = result.settings
     metrics = " and ".join(METRIC_NAMES[each] for each in settings.metrics)
+    metrics += " for every class" * bool(result.evaluation.classes)
     parts = [f"a gap of at most {settings.max_gap:g} in {metrics}"] * (settings.max_gap < 1)
     if settings.min_ratio:
         parts.append(f"a ratio of at least {settings.min_ratio:g}")
@@ -195,7 +213,9 @@ def evaluated_rows(result: Assessment) -> str:
 
 
 def operating_point(result: Assessment) -> str:
-    """Who gets a yes."""
+    """Who gets a yes, or which class."""
+    if classes := result.evaluation.classes:
+        return f"The answer is the one of {len(classes)} classes that scores highest."
     settings, rate = result.settings, result.evaluation.positive_rate
     if isinstance(result, Audit):
         rule = "The decisions were given, with no scores"
@@ -208,6 +228,16 @@ def operating_point(result: Assessment) -> str:
     else:
         rule = "The model was trained to count a missed positive and a false alarm alike"
     return f"{rule}. {percent(rate.value)} of the rows get a yes." if rate else f"{rule}."
+
+
+def weights(result: Assessment) -> str:
+    """What a linear model's weights are."""
+    classes = len(result.evaluation.classes)
+    logit = "a class's logit less the mean logit" if classes else "the score's log-odds"
+    text = f"Each figure is what a value adds to {logit}, against the training rows' average."
+    if classes > CLASSES_EXPLAINED:
+        text += f" An input is shown for the {CLASSES_EXPLAINED} classes that it moves most."
+    return text
 
 
 def simulated_attack(result: Result) -> str | None:

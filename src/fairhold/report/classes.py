@@ -1,0 +1,43 @@
+"""How well a model tells more than two classes apart."""
+
+from fairhold.report.table import NONE, Table, rate_cell
+from fairhold.report.wording import percent
+from fairhold.result import Evaluation, Rate
+
+
+def recalls(evaluation: Evaluation) -> dict[str, float]:
+    """The recall of each class that has one."""
+    return {
+        name: each.recall.value
+        for name, each in evaluation.classes.items()
+        if each.recall and each.recall.value is not None
+    }
+
+
+def performance(evaluation: Evaluation) -> Table:
+    """How many have each class and how many get it, and how often that is right."""
+    labelled = bool(evaluation.accuracy.rows)
+    rows = [
+        [
+            name,
+            *[_share(each.label_rate)] * labelled,
+            _share(each.positive_rate),
+            *map(rate_cell, (each.recall, each.precision) * labelled),
+        ]
+        for name, each in evaluation.classes.items()
+    ]
+    return Table(
+        ["Class", *["Have it"] * labelled, "Get it", *["Recall", "Precision"] * labelled], rows
+    )
+
+
+def confusion(evaluation: Evaluation) -> Table:
+    """For each true class, the share of its rows that gets each answer."""
+    return Table(
+        ["True class", *evaluation.classes],
+        [[name, *map("{:.0%}".format, shares)] for name, shares in evaluation.confusion.items()],
+    )
+
+
+def _share(rate: Rate | None) -> str:
+    return percent(rate.value) if rate and rate.value else NONE
