@@ -284,7 +284,7 @@ class Audit(Assessment, frozen=True, kw_only=True):
     """The label that the model predicts, or the column of scores."""
     classes: tuple[str, ...]
     threshold: float | None
-    """The answer is yes from this score up. A column of decisions has none."""
+    """The answer is yes from this score up. A column of decisions has none, nor have K classes."""
     bin_width: float | None
     """The widest bin of the histogram of scores."""
     unlabelled: Unlabelled | None = None

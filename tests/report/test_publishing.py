@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from clinics import patients, sites_of, train_on
+from msgspec.structs import replace
 from sklearn import metrics
 
 from fairhold.report import figures
@@ -39,7 +40,8 @@ def test_a_small_stratum_at_one_client_cannot_be_found_by_subtraction():
     women = result.training.attributes["sex"].groups[0].positive_rate.rows
     assert women == (rows["sex"] == "F").sum()
     assert women - sum(client.groups["sex"]["F"] for client in shown) >= 5
-    assert figures._holds_small_counts(train_on(rows, holdout=0, protect=False).result)
+    exact = train_on(rows, holdout=0, protect=False).result
+    assert not figures.may_show_counts(replace(exact, date=None))
 
 
 @pytest.mark.parametrize("group", ["X", None])
@@ -53,4 +55,4 @@ def test_a_small_pooled_stratum_is_in_no_count_and_no_difference(group):
     assert not ((strata > 0) & (strata < 5)).any()
     assert strata.sum() == result.training.rows == sum(each.rows for each in result.clients)
     assert strata[:, 0].sum() == result.training.label_rate.count
-    assert not figures._holds_small_counts(result)
+    assert figures.may_show_counts(replace(result, date=None))

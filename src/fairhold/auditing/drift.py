@@ -13,24 +13,18 @@ SMALL_EFFECT = 0.2
 _BY_CHANCE = 4
 """And by this many standard errors, which one of hundreds of features seldom does by chance."""
 
+_Pair = tuple[str, Rate | None, Rate | None]
+
 
 def outcome_shifts(trained: Result, now: Evaluation) -> Iterator[Shift]:
     """Rates and gaps beside the run's own. One has shifted if their 95% intervals do not meet."""
     before = trained.evaluation
-    rates: list[tuple[str, Rate | None, Rate | None]] = [
-        ("Share with a yes", before.positive_rate, now.positive_rate),
-        ("Share with the outcome", before.label_rate, now.label_rate),
-        ("Accuracy", before.accuracy, now.accuracy),
-        ("Recall", before.recall, now.recall),
-        ("Precision", before.precision, now.precision),
-    ]
     shared = [name for name in before.attributes if name in now.attributes]
-    for name in shared:
-        earlier = {each.group: each.positive_rate for each in before.attributes[name].groups}
-        rates += [
-            (f"Share with a yes, {name}: {each.group}", earlier.get(each.group), each.positive_rate)
-            for each in now.attributes[name].groups
-        ]
+    rates: list[_Pair] = [("Accuracy", before.accuracy, now.accuracy)]
+    for answer, then, own in zip(
+        now.classes or [None], *map(_by_class, (before, now)), strict=True
+    ):
+        rates += _rates(answer, then, own, shared)
     for name, old, new in rates:
         if old and new and old.value is not None and new.value is not None:
             yield Shift("rate", name, old.value, new.value, _apart(old.interval, new.interval))
@@ -40,6 +34,33 @@ def outcome_shifts(trained: Result, now: Evaluation) -> Iterator[Shift]:
             if (first := was.gaps[metric]) is not None and (last := has.gaps[metric]) is not None:
                 notable = _apart(was.intervals[metric], has.intervals[metric])
                 yield Shift("gap", f"Gap by {name} ({metric})", first, last, notable)
+
+
+def _by_class(evaluation: Evaluation) -> list[Evaluation]:
+    return [*evaluation.classes.values()] or [evaluation]
+
+
+def _rates(
+    answer: str | None, before: Evaluation, now: Evaluation, shared: list[str]
+) -> list[_Pair]:
+    """The rates of one class against the rest, or with no `answer` those of a yes."""
+    got, had = (
+        (f"the answer {answer}", f"the class {answer}") if answer else ("a yes", "the outcome")
+    )
+    of = f" of {answer}" if answer else ""
+    rates: list[_Pair] = [
+        (f"Share with {got}", before.positive_rate, now.positive_rate),
+        (f"Share with {had}", before.label_rate, now.label_rate),
+        (f"Recall{of}", before.recall, now.recall),
+        (f"Precision{of}", before.precision, now.precision),
+    ]
+    for name in shared:
+        earlier = {each.group: each.positive_rate for each in before.attributes[name].groups}
+        rates += [
+            (f"Share with {got}, {name}: {each.group}", earlier.get(each.group), each.positive_rate)
+            for each in now.attributes[name].groups
+        ]
+    return rates
 
 
 def feature_shifts(schema: Schema, means: Floats, rows: float) -> Iterator[Shift]:

@@ -9,7 +9,8 @@ import numpy as np
 from fairhold.arrays import ratio
 from fairhold.auditing.question import Question
 from fairhold.auditing.screening import Returns
-from fairhold.metrics.bound import Claims, Rates
+from fairhold.metrics.belief import as_reported, is_missed
+from fairhold.metrics.bound import Claims
 from fairhold.metrics.counts import Counts
 from fairhold.metrics.gaps import defined
 from fairhold.metrics.guarantee import Guarantee, establish
@@ -50,21 +51,15 @@ class Standing:
 
     @property
     def verdict(self) -> Verdict:
-        """A target is not missed where the groups are too small to compare."""
+        """Certified, unverified or missed."""
         if self.own.met:
             return "certified" if self.new.met else "unverified"
-        pairs = zip(self.targets, self._believed, strict=True)
-        return "missed" if any(value > target.limit for target, value in pairs) else "unverified"
+        return "missed" if is_missed(self.targets, self._believed) else "unverified"
 
     @cached_property
     def _believed(self) -> list[float]:
         """Each constraint's left side on all of the sites' rows, or NaN."""
-        found = []
-        for target, said in zip(self.targets, self.reported, strict=True):
-            trusting = replace(said, sets=Sets(0, said.sets.trusted))
-            cases = Rates(trusting, target.members).worst(target)
-            found.append(cases[0].value if cases else np.nan)
-        return found
+        return list(map(as_reported, self.targets, self.reported))
 
 
 @dataclass(frozen=True)
@@ -122,7 +117,8 @@ class Judge:
 
     @cached_property
     def _constraints(self) -> list[Constraint]:
-        return constraints(self.returns.strata, self.question.settings, self.question.favourable)
+        question = self.question
+        return constraints(self.returns.strata, question.settings, question.favourable or 0)
 
     @cached_property
     def _parity(self) -> list[Constraint]:
@@ -138,7 +134,9 @@ class Judge:
 
     def _claims(self, counts: Counts) -> Claims:
         yeses, least = counts.positives, self.question.settings.min_group
-        return Claims(counts.weight, yeses, yeses, self.sets, counts.rows, counts.squares, least)
+        by_stratum = (counts.weight, counts.rows, counts.squares)
+        weight, rows, squares = map(self.returns.strata.per_entry, by_stratum)
+        return Claims(weight, yeses, yeses, self.sets, rows, squares, least)
 
     def _widened(self, claims: Claims, blurred: bool) -> Claims:
         """Allow for the rows that sites keep back, each with its stratum's typical weight."""

@@ -1,12 +1,15 @@
 """From a user's options to the question that an audit asks."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
+
+from msgspec.structs import replace
 
 from fairhold.auditing.question import Question, Scorer
 from fairhold.errors import InputError, unknown
+from fairhold.objectives.strata import BINARY
 from fairhold.result import AUDIT_SETTINGS, TARGET_SETTINGS, Result
-from fairhold.schema.labels import rest
+from fairhold.schema.labels import class_index, rest
 from fairhold.settings import Settings, parse_settings
 from fairhold.tables.selection import NO, YES, spellings
 from fairhold.tables.spelling import column_key, fold
@@ -22,7 +25,6 @@ def of_models(
     """
     first = next(iter(models.values()))
     schema, *others = (model.schema for model in models.values())
-    schema.strata.require_binary("An audit")
     for other in others:
         if (column_key(other.label), *map(fold, other.classes)) != (
             column_key(schema.label),
@@ -32,9 +34,14 @@ def of_models(
     usual = {name: getattr(trained.settings, name) for name in TARGET_SETTINGS} if trained else {}
     usual |= {"label": schema.label, "positive": schema.positive, "sensitive": schema.sensitive}
     usual |= {"intersections": schema.intersections}
-    usual["favourable"] = None if first.favourable else schema.classes[0]
+    binary = len(schema.classes) == BINARY
+    unnamed = first.favourable is None or (binary and first.favourable == 1)
+    usual["favourable"] = None if unnamed else schema.classes[first.favourable or 0]
     settings = _settings(usual | dict(options))
-    scorers = tuple(Scorer(name, saved=True) for name in models)
+    if settings.positive is not None:
+        schema.strata.require_binary("--positive")
+    settings = replace(settings, multiclass=schema.multiclass and settings.positive is None)
+    scorers = tuple(Scorer(name, True, 0.5 if binary else None) for name in models)
     return Question(settings, scorers, schema.classes, _favourable(settings, schema.classes))
 
 
@@ -78,7 +85,11 @@ def _settings(options: Mapping[str, Any]) -> Settings:
     return settings
 
 
-def _favourable(settings: Settings, classes: tuple[str, ...]) -> Literal[0, 1]:
+def _favourable(settings: Settings, classes: tuple[str, ...]) -> int | None:
+    if len(classes) > BINARY:
+        if settings.min_ratio and settings.favourable is None:
+            raise InputError("--min-ratio needs --favourable, to name the class that people want.")
+        return None if settings.favourable is None else class_index(settings.favourable, classes)
     if settings.favourable is None or fold(settings.favourable) in spellings(classes[1]):
         return 1
     plain = fold(classes[1]) in YES and fold(settings.favourable) in NO

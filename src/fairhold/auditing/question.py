@@ -1,7 +1,7 @@
 """What an audit asks of every site, and the form that an answer must have."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -9,9 +9,10 @@ from msgspec import Meta
 
 from fairhold.arrays import Floats
 from fairhold.federation.messages import Field, Fields, Role
-from fairhold.objectives.strata import BINARY
+from fairhold.objectives.strata import counted_answers
 from fairhold.schema.groups import Combination
 from fairhold.settings import Settings
+from fairhold.tables.limits import MAX_CLASSES, MAX_STRATA
 
 Finite = Annotated[float, Meta(ge=-1e100, le=1e100)]
 
@@ -27,7 +28,7 @@ class Scorer(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     saved: bool = False
     threshold: Finite | None = 0.5
-    """The answer is yes from this score up. With `None`, the column holds the answers."""
+    """The answer is yes from this score up. With `None` the answers are given, with no score."""
     span: tuple[Finite, Finite] = (0.0, 1.0)
     """The scores that the histogram covers. Any beyond them fall in its end bins."""
 
@@ -65,20 +66,28 @@ class Question(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     settings: Settings
     scorers: Annotated[tuple[Scorer, ...], Meta(min_length=1, max_length=2)]
     """The model under audit, and perhaps one to compare it with."""
-    classes: tuple[str, ...] = ("0", "1")
-    """What a no and a yes are called."""
-    favourable: Literal[0, 1] = 1
+    classes: Annotated[tuple[str, ...], Meta(min_length=2, max_length=MAX_CLASSES)] = ("0", "1")
+    """What each answer is called. Of two, the no is first."""
+    favourable: int | None = 1
+    """The answer that people want. Of more than two classes, none need be."""
+
+    @property
+    def most_combinations(self) -> int:
+        """The combinations of groups that the limit on strata allows."""
+        return MAX_STRATA // len(self.classes)
 
     def form(self, combinations: int, features: int) -> dict[str, Field]:
         """The arrays of a site with so many combinations of groups.
 
         `features` is the number of parameters of a linear model on a saved model's features.
         """
-        strata = BINARY * combinations
+        strata = len(self.classes) * combinations
+        entries = strata * len(counted_answers(len(self.classes)))
         weighted = bool(self.settings.weight)
 
         def sums(role: Role, *shape: int) -> Field:
-            return Field((strata, *shape), Role.OTHER if weighted else role, low=0)
+            length = entries if role is Role.POSITIVES else strata
+            return Field((length, *shape), Role.OTHER if weighted else role, low=0)
 
         form = {}
         for part in ("", "unlabelled_"):
@@ -97,7 +106,7 @@ class Question(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Answer(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A site's sums by stratum. It names its own groups, so none need be agreed beforehand."""
+    """A site's sums by stratum or entry. It names its own groups, so none need be agreed first."""
 
     combinations: list[Combination]
     fields: Fields

@@ -13,18 +13,17 @@ from fairhold.errors import RunError
 from fairhold.federation.messages import Fields
 from fairhold.federation.screening import screen
 from fairhold.metrics.counts import Counts
-from fairhold.objectives.strata import BINARY, Strata, stratum_of
+from fairhold.objectives.strata import BINARY, Strata, counted_answers
 from fairhold.schema.definition import Schema, in_order
 from fairhold.schema.groups import Combination, combination_key
 from fairhold.tables.limits import MAX_NAME, MAX_STRATA
 
-_MOST_COMBINATIONS = MAX_STRATA // BINARY
 _ROUNDING = 1 + 1e-9
 
 
 @dataclass(frozen=True)
 class Returns:
-    """The usable answers. Each field starts with the axes sites × strata."""
+    """The usable answers. Each field starts with the axes sites × strata, or sites × entries."""
 
     names: tuple[str, ...]
     strata: Strata
@@ -61,7 +60,7 @@ def collect(
     refused = {name: each for name, each in checked.items() if isinstance(each, str)}
     keys = {name: list(map(combination_key, each.combinations)) for name, each in usable.items()}
     named = Counter(key for each in keys.values() for key in each)
-    while len(named) > _MOST_COMBINATIONS:
+    while len(named) > question.most_combinations:
         worst = max(usable, key=lambda name: sum(1 / named[key] for key in keys[name]))
         named -= Counter(keys[worst])
         del usable[worst]
@@ -82,9 +81,9 @@ def collect(
     fields = {key: np.zeros((len(usable), *field.shape)) for key, field in form.items()}
     for site, (name, answer) in enumerate(usable.items()):
         places = np.array([schema.combination_index[key] for key in keys[name]], int)
-        strata = stratum_of(places[:, None], np.arange(BINARY), BINARY).ravel()
         for key, sums in answer.fields.items():
-            fields[key][site, strata] = sums
+            run = len(fields[key][site]) // len(schema.combinations)
+            fields[key][site, np.add.outer(run * places, np.arange(run)).ravel()] = sums
     return Returns(tuple(usable), schema.strata, fields, hidden, omitted, refused)
 
 
@@ -101,13 +100,14 @@ def _agree(
         for known, key, group in zip(spelt, combination_key(combination), combination, strict=True):
             known.setdefault(key, group if key else None)
     combinations = {tuple(map(dict.get, spelt, combination_key(each))) for each in votes}
-    if hidden and np.prod([len(each) for each in spelt], dtype=float) <= _MOST_COMBINATIONS:
+    if hidden and np.prod([len(each) for each in spelt], dtype=float) <= question.most_combinations:
         # Every site may have hidden a combination, whose rows still belong to their groups.
         combinations = set(product(*(each.values() for each in spelt)))
     if not combinations:
         raise RunError("No site has a stratum that is large enough to report on.")
     return Schema(
         label="",
+        classes=question.classes,
         sensitive=settings.sensitive,
         combinations=in_order(combinations, settings.sensitive),
         intersections=settings.intersections,
@@ -117,7 +117,7 @@ def _agree(
 def _fault(answer: Answer, question: Question, features: int) -> str | None:
     combinations = answer.combinations
     if (
-        len(combinations) > _MOST_COMBINATIONS
+        len(combinations) > question.most_combinations
         or any(len(each) != len(question.settings.sensitive) for each in combinations)
         or any(len(group or "") > 2 * MAX_NAME for each in combinations for group in each)
         or len(set(map(combination_key, combinations))) < len(combinations)
@@ -127,19 +127,28 @@ def _fault(answer: Answer, question: Question, features: int) -> str | None:
     if refused:
         return refused[0]
     fields = {key: sums[0] for key, sums in replies.fields.items()}
-    return None if _possible(fields) else "no rows could have given its counts"
+    return (
+        None if _possible(fields, len(question.classes)) else "no rows could have given its counts"
+    )
 
 
-def _possible(fields: Fields) -> bool:
+def _possible(fields: Fields, classes: int) -> bool:
     def within(least: Floats, most: Floats) -> bool:
         return bool((least <= most * _ROUNDING).all())
 
     for part in ("", "unlabelled_"):
         rows = fields[f"{part}rows"]
         weight, squares = (fields.get(part + each, rows) for each in ("weight", "squares"))
-        yeses = (fields.get(f"{part}{each}positives", weight) for each in ("", "second_", "both_"))
+        given = {
+            which: fields[name].reshape(len(rows), len(counted_answers(classes))).sum(axis=1)
+            for which in ("", "second_", "both_")
+            if (name := f"{part}{which}positives") in fields
+        }
+        # Where every answer is counted, each model gives every row one.
+        whole = [given[which] for which in given.keys() - {"both_"} if classes > BINARY]
         if not (
-            all(within(each, weight) for each in yeses)
+            all(within(each, weight) for each in given.values())
+            and all(within(weight, each) for each in whole)
             and within(weight**2, rows * squares)
             and within(squares, weight**2)
         ):

@@ -15,8 +15,10 @@ from fairhold.metrics.clients import client_records, scarce_groups
 from fairhold.metrics.counts import Counts
 from fairhold.metrics.disclosure import MERGED, few, publishable
 from fairhold.metrics.evaluation import Reading, at_thresholds, evaluate, share
+from fairhold.metrics.gaps import correct
 from fairhold.metrics.intervals import effective_rows, paired_interval
 from fairhold.metrics.scores import Thresholds
+from fairhold.objectives.strata import BINARY
 from fairhold.provenance import today, versions
 from fairhold.result import Audit, Comparison, Result, Shift, Threshold, Unlabelled
 from fairhold.tables.spelling import counted
@@ -119,6 +121,7 @@ class Conclusion:
             question.settings.label is not None,
             self.judge.small_groups,
             _grid(question.scorers[model], self.models[model] if self.models else None),
+            question.classes,
         )
 
     def _pooled(self, counts: Counts, exact: bool) -> Counts:
@@ -126,6 +129,8 @@ class Conclusion:
         return pooled if exact else publishable(pooled, self.judge.returns.strata)
 
     def _thresholds(self, pooled: Counts, reading: Reading) -> list[Threshold]:
+        if not len(pooled.above):
+            return []
         return [
             msgspec.structs.replace(
                 row,
@@ -152,9 +157,14 @@ class Conclusion:
             self._pooled(replace(first, positives=each.positives - both), exact).positives
             for each in (first, second)
         )
-        labels, total = self.judge.returns.strata.labels, pooled.weight.sum()
-        gained = float(np.where(labels, only_second, only_first).sum() / total)
-        lost = float(np.where(labels, only_first, only_second).sum() / total)
+        strata, total = self.judge.returns.strata, pooled.weight.sum()
+        if strata.classes == BINARY:  # A yes of one model alone is a no of the other alone.
+            changed, to_right = only_first + only_second, strata.labels == 1
+            gains = np.where(to_right, (only_second, only_first), (only_first, only_second))
+        else:
+            changed = strata.by_answer(only_second).sum(axis=1)
+            gains = correct(pooled.weight, np.stack([only_second, only_first]))
+        gained, lost = (gains.sum(axis=1) / total).tolist()
         rows = float(effective_rows(total, pooled.squares.sum()))
         labelled = self.judge.question.settings.label is not None
         return Comparison(
@@ -164,7 +174,7 @@ class Conclusion:
             bound=standing.own.gap,
             new_bound=standing.new.gap,
             evaluation=evaluate(pooled, self._reading(1)),
-            changed=share(only_first + only_second, np.ones(len(labels)), pooled),
+            changed=share(changed, np.ones(len(strata)), pooled),
             accuracy_gain=gained - lost if labelled else None,
             gain_interval=paired_interval(gained * rows, lost * rows, rows) if labelled else None,
         )

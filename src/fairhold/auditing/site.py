@@ -15,8 +15,7 @@ from fairhold.federation.messages import Clients, Fields, Request, Responder, Se
 from fairhold.federation.release import GRID, Release
 from fairhold.metrics.disclosure import few
 from fairhold.models import build_model
-from fairhold.objectives.binary import decide
-from fairhold.objectives.strata import BINARY, by_label
+from fairhold.objectives.base import objective_of
 from fairhold.schema.comparison import compare_features, compare_groups, undeclared_codes
 from fairhold.schema.definition import Schema
 from fairhold.schema.encoding import (
@@ -43,11 +42,12 @@ class Decided:
     """One model's answer and score for each row."""
 
     yes: Bools
+    """One for each row, or of more than two classes, classes × rows."""
     scores: Floats
 
     def take(self, rows: Ints) -> "Decided":
         """The same of the given rows."""
-        return Decided(self.yes[rows], self.scores[rows])
+        return Decided(self.yes[..., rows], self.scores[rows])
 
 
 @dataclass(frozen=True)
@@ -81,11 +81,16 @@ class Scored:
         form = self.question.form(len(self.schema.combinations), size if self._monitors else 0)
         task = Task("audit", lambda *_: form, self._sums, dict.fromkeys(form, 1 / len(form)))
         fields = responder(task, clients, Request(task.name, 0, np.zeros(size), np.empty(0), {}))
-        held = by_label(fields["rows"] + fields["unlabelled_rows"], BINARY).sum(axis=-1) > 0
+        rows = fields["rows"] + fields["unlabelled_rows"]
+        held = self.schema.strata.by_label(rows).sum(axis=-1) > 0
+
+        def of_held(sums: Floats, combinations: Bools) -> Floats:
+            return sums[combinations.repeat(len(sums) // len(combinations))]
+
         return {
             name: Answer(
                 [self.schema.combinations[each] for each in np.flatnonzero(held[client])],
-                {key: sums[client][held[client].repeat(BINARY)] for key, sums in fields.items()},
+                {key: of_held(sums[client], held[client]) for key, sums in fields.items()},
                 clients.release.hidden(clients),
             )
             for client, name in enumerate(clients.cohort.names)
@@ -145,6 +150,9 @@ def score(
     """
     settings, rows = question.settings, columns.frame.height
     schema = _schema(settings, models)
+    classes = len(schema.classes)
+    if {len(question.classes), *(len(each.schema.classes) for each in models)} != {classes}:
+        raise InputError("The audit's classes are not those of its models.")
     if models:
         columns = schema.read(columns.frame, columns.origin)
         encoded = [checked_features(columns, schema)]
@@ -156,7 +164,13 @@ def score(
         features = Features(np.empty((rows, 0), np.float32), np.empty((rows, 0), np.int32), 0)
     feature_notes = compare_features(columns, schema)
     notes = feature_notes + compare_groups(columns, schema)
-    notes += undeclared_codes(columns, settings.label or "", settings.positive, settings.sensitive)
+    notes += undeclared_codes(
+        columns,
+        settings.label or "",
+        settings.positive,
+        settings.sensitive,
+        multiclass=schema.multiclass,
+    )
     labels: Ints = np.zeros(rows, np.int8)
     if settings.label:
         labels = checked_labels(columns[settings.label], schema)
@@ -183,9 +197,8 @@ def score(
         cells = cell[order].astype(np.min_scalar_type(len(names) * strata))
         counts = np.bincount(cells, minlength=len(names) * strata).reshape(len(names), strata)
         order = order[cells.argsort(kind="stable")]
-        cohort = Cohort(
-            features.take(order), counts, names, None if weights is None else weights[order]
-        )
+        own = None if weights is None else weights[order]
+        cohort = Cohort(features.take(order), counts, names, own, classes)
         return cohort, [each.take(order) for each in decided]
 
     (known, of_known), (unknown, of_unknown) = (
@@ -193,7 +206,7 @@ def score(
         gather(scored & (labels < 0)),
     )
     # A linear model's gradient is a row's features, whose means show how the rows have drifted.
-    linear = build_model("logistic", schema)
+    linear = build_model("logistic", msgspec.structs.replace(schema, classes=("0", "1")))
     setup = Setup(
         settings, schema.strata, linear, schema.width, schema.dense_width, schema.frequencies
     )
@@ -208,16 +221,21 @@ def _schema(settings: Settings, models: Sequence[TrainedModel]) -> Schema:
     if not models:
         return Schema(label=label, positive=positive, sensitive=sensitive, combinations=())
     schema = models[0].schema
-    if label and (label, positive) != (schema.label, schema.positive):
+    if label and schema.multiclass and positive is None:
+        schema = msgspec.structs.replace(schema, label=label)
+    elif label and (label, positive) != (schema.label, schema.positive):
         # Another column, or other codes, need not be spelt as the model's classes are.
-        schema = msgspec.structs.replace(schema, label=label, positive=positive, classes=("0", "1"))
+        schema = msgspec.structs.replace(
+            schema, label=label, positive=positive, multiclass=False, classes=("0", "1")
+        )
     known = schema.combinations if sensitive == schema.sensitive else ()
     return msgspec.structs.replace(schema, sensitive=sensitive, combinations=known)
 
 
 def _predict(trained: TrainedModel, features: Features) -> Decided:
     logits = trained.model.logits(trained.parameters, features).astype(float)
-    return Decided(decide(logits), sigmoid(logits))
+    answers = objective_of(len(trained.schema.classes)).decide(logits)
+    return Decided(answers, sigmoid(np.atleast_2d(logits).max(axis=0)))
 
 
 def _read(cells: Cells, scorer: Scorer, positive: str | None) -> Decided:

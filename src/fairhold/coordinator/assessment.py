@@ -16,7 +16,8 @@ from fairhold.federation.method import Findings, State
 from fairhold.federation.server import Server
 from fairhold.federation.tasks import EVALUATION
 from fairhold.metrics import gaps
-from fairhold.metrics.bound import Claims, Rates
+from fairhold.metrics.belief import as_reported, is_missed
+from fairhold.metrics.bound import Claims
 from fairhold.metrics.clients import scarce_groups
 from fairhold.metrics.evaluation import Reading
 from fairhold.metrics.guarantee import Guarantee, establish
@@ -84,9 +85,8 @@ class Tally:
             deviations.append(np.sqrt(np.sort(ratio(spread, (members @ entries) ** 2))[-2:].sum()))
         return float(SELDOM * self.claims.noise * max(deviations))
 
-    def believed(self, doubted: Sequence[int]) -> bool:
-        """Whether the target is met if the other kept clients' reports are true. It is not missed
-        where the groups are too small to compare."""
+    def missed(self, doubted: Sequence[int]) -> bool:
+        """Whether the target is missed if the other kept clients' reports are true."""
         server, kept = self.server, self.kept_without(doubted)
         rows, positives = (each[None] for each in self.pooled(kept))
         people = (kept @ self.claims.people)[None]
@@ -96,11 +96,8 @@ class Tally:
             min_group=self.claims.min_group,
             shares=server.known_shares,
         )
-        return all(
-            case.value <= each.limit
-            for each in server.setup.constraints
-            for case in Rates(claims, each.members).worst(each, self.margin)
-        )
+        targets = server.setup.constraints
+        return is_missed(targets, [as_reported(each, claims, self.margin) for each in targets])
 
     def estimate(self, doubted: Sequence[int] = ()) -> float:
         """The largest gap between groups that are not small, if the kept clients' reports are
@@ -213,7 +210,7 @@ def _fairness(
     estimate = 0.0 if findings.constant else tally.estimate(doubted)
     if certified:
         return "certified", estimate, own, new, ()
-    verdict: Verdict = "unverified" if own.met or tally.believed(doubted) else "missed"
+    verdict: Verdict = "unverified" if own.met or not tally.missed(doubted) else "missed"
     return verdict, estimate, own, new, doubted
 
 

@@ -11,10 +11,11 @@ from fairhold.auditing.site import score
 from fairhold.data.sites import Sites
 from fairhold.deploy.protocol import Inquiry, Refusal, Refused
 from fairhold.deploy.site.bundle import Bundle
-from fairhold.deploy.site.delivery import load_model
+from fairhold.deploy.site.delivery import load_model, with_known_classes
 from fairhold.deploy.site.table import Table, withheld_columns
 from fairhold.privacy.choice import guard_for
 from fairhold.privacy.settings import PrivacySettings
+from fairhold.schema.classes import places_among, read_classes
 from fairhold.schema.groups import read_membership
 from fairhold.schema.labels import read_labels
 from fairhold.settings import Settings
@@ -44,12 +45,16 @@ def answer_audit(
 
     # A run's counts leave these rows out, so an audit's must, or the difference would count them.
     least, hidden = guard.least_rows(sites), guard.hidden_rows(sites)
-    labelled = read_labels(whole[policy.label], policy.positive) >= 0
+    label = whole[policy.label]
+    labels = read_classes(label)[1] if policy.multiclass else read_labels(label, policy.positive)
+    labelled = labels >= 0
     left_out = np.zeros(len(labelled), bool)
     left_out[labelled] = hidden
     if not privacy.exact:
         left_out |= _few_unlabelled(whole, policy.sensitive, ~labelled, least)
     rows = Columns(whole.frame.filter(~left_out), whole.origin)
+    if models and question.settings.label:
+        rows = Columns(with_known_classes(rows, models[0].schema), whole.origin)
     scored = score(question, rows, models, names=(table.site,))
     answer = scored.answers(guard.release, min_rows=least)[table.site]
     if left_out.any():
@@ -85,8 +90,12 @@ def _few_unlabelled(
 
 def _cells_in_a_stratum(question: Question, sites: Sites) -> int:
     """The most cells of the site's own that one stratum of the audit joins."""
-    sides, labels = 1 + bool(sites.held_out.any()), 1 if question.settings.label else 2
-    combinations = len(sites.sources[0].membership.combinations)
+    sides, source = 1 + bool(sites.held_out.any()), sites.sources[0]
+    labels = len(source.classes)
+    if question.settings.label:  # Those that the model lacks join the unlabelled.
+        unknown = places_among(source.classes, question.classes) < 0
+        labels = 1 + int(unknown.sum()) * question.settings.multiclass
+    combinations = len(source.membership.combinations)
     coarser = len(question.settings.sensitive) < len(sites.settings.sensitive)
     return (sides * labels + 1) * (combinations if coarser else 1)
 

@@ -12,8 +12,11 @@ from fairhold.errors import InputError
 from fairhold.models import MODELS
 from fairhold.outputs import REPORT_FILE
 from fairhold.result import TARGET_SETTINGS
+from fairhold.schema.classes import places_among
+from fairhold.schema.definition import Schema
 from fairhold.settings import Settings
 from fairhold.storage import write_atomically
+from fairhold.tables.cells import Columns
 from fairhold.trained import MODEL_FILE, TrainedModel
 
 
@@ -22,13 +25,23 @@ def load_model(path: Path, settings: Settings) -> TrainedModel:
     return TrainedModel.load(path, module=None if settings.model in MODELS else settings.model)
 
 
+def with_known_classes(columns: Columns, schema: Schema) -> pl.DataFrame:
+    """The table, with no label where its class is one that the run's schema left out."""
+    if not schema.multiclass:
+        return columns.frame
+    label = columns[schema.label]
+    known = label.distinct.per_row(places_among(label.distinct.texts, schema.classes)) >= 0
+    return columns.frame.with_columns(pl.when(pl.Series(known)).then(label.series))
+
+
 def keep(delivery: Delivery, settings: Settings, sites: Sites, folder: Path) -> str:
     """Write the model, and an audit of it on the held-out rows. Say what the site now has."""
     write_atomically(folder / MODEL_FILE, delivery.model)
     trained, columns = load_model(folder, settings), sites.sources[0].columns
     absent = [name for name in trained.schema.columns if columns.get(name) is None]
     unused = [*withheld_columns(sites, trained.schema), *absent]
-    rows = columns.frame.with_columns(pl.lit(None, pl.String).alias(name) for name in unused)
+    rows = with_known_classes(columns, trained.schema)
+    rows = rows.with_columns(pl.lit(None, pl.String).alias(name) for name in unused)
     options = {name: getattr(settings, name) for name in (*TARGET_SETTINGS, "weight")}
     out = [folder / REPORT_FILE, folder / "report.json"]
     name = sites.names[0]
