@@ -35,8 +35,10 @@ def of_models(
     usual |= {"label": schema.label, "positive": schema.positive, "sensitive": schema.sensitive}
     usual |= {"intersections": schema.intersections}
     binary = len(schema.classes) == BINARY
-    unnamed = first.favourable is None or (binary and first.favourable == 1)
-    usual["favourable"] = None if unnamed else schema.classes[first.favourable or 0]
+    if first.favourable is not None and not (binary and first.favourable):
+        usual["favourable"] = schema.classes[first.favourable]
+    else:
+        usual["favourable"] = None
     settings = _settings(usual | dict(options))
     if settings.positive is not None:
         schema.strata.require_binary("--positive")

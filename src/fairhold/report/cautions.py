@@ -248,8 +248,8 @@ def _usefulness(result: Assessment) -> Iterator[str]:
 
 def _all_or_none(evaluation: Evaluation) -> bool:
     groups = [group for each in evaluation.attributes.values() for group in each.groups]
-    rates = [group.positive_rate for group in groups] or [evaluation.positive_rate]
-    return {rate and rate.value for rate in rates} - {None} in ({0}, {1})
+    rates = [each.positive_rate for each in groups or (evaluation,)]
+    return {rate.value for rate in rates if rate} - {None} in ({0}, {1})
 
 
 def _drift(result: Assessment) -> Iterator[str]:
