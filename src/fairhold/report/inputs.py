@@ -45,6 +45,8 @@ class Input:
 def inputs(trained: TrainedModel) -> list[Input]:
     """Every column that the model reads, once for each of the classes that it moves most."""
     schema = trained.schema
+    if schema.image:
+        return [Input(f"Images of {schema.image} pixels")]
     if not isinstance(trained.model, LinearModel):
         return list(map(Input, schema.columns))
     if len(schema.classes) == BINARY:
