@@ -243,6 +243,8 @@ def test_a_declared_schema_sets_the_classes_and_their_order(patients, settings, 
     expected = [(patients["ill"] == stage).sum() for stage in STAGES[::-1]]
     assert rows_by_class(sites, schema).sum(axis=0).tolist() == expected
     assert msgspec.json.decode(msgspec.json.encode(schema), type=Schema) == schema
+    with pytest.raises(InputError, match="only one of them"):
+        sites_from_frame(patients, Settings(schema=str(path), positive="9"))
     with pytest.raises(InputError, match="holds '7'"):
         sites_from_frame(staged(patients, ROW == 0, pl.lit("7")), settings(schema=str(path)))
 

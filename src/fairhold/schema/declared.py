@@ -52,6 +52,9 @@ def read_schema(path: str | Path) -> Schema:
 def declared_schema(settings: DataSettings) -> Schema:
     """The schema that the settings name. It must not contradict them."""
     schema = read_schema(settings.schema or "")
+    msgspec.structs.replace(
+        settings, multiclass=settings.multiclass or schema.multiclass
+    ).check_label()
     if settings.multiclass and schema.positive is not None:
         raise InputError(
             f"--multiclass differs from the schema {settings.schema}, which has a positive value."
