@@ -112,7 +112,7 @@ class Pipeline(Method[PipelineState]):
         steps, census = state.steps, Census.of(server, self.robust)
         settings = server.setup.settings
         descent = descent_of(settings, self._rate(server, state.step / steps))
-        observed = (steps - 1 - state.step) % _rounds_a_line(server, steps) == 0
+        observed = _gets_a_line(server, state.step, steps)
         replies = self._collect(state, server, descent.learning_rate, observed)
         state.positives = (
             replies.spread("positives", len(server.names), np.nan) if observed else None
@@ -235,10 +235,12 @@ def _batches(server: Server) -> int:
     return int(np.median(server.roll.rows.sum(axis=1))) // server.setup.settings.batch_size + 1
 
 
-def _rounds_a_line(server: Server, steps: int) -> int:
-    local_steps = server.setup.settings.local_steps
-    fewest = EPOCHS_A_LINE * _batches(server) // local_steps if local_steps else 1
-    return max(steps // HISTORY, fewest, 1)
+def _gets_a_line(server: Server, step: int, steps: int) -> bool:
+    """Whether this round goes in the history."""
+    apart = max(1, steps // HISTORY)
+    if local_steps := server.setup.settings.local_steps:
+        return (step + 1) % max(apart, EPOCHS_A_LINE * _batches(server) // local_steps) == 0
+    return (steps - 1 - step) % apart == 0
 
 
 def _sample_size(server: Server, clients: int) -> int:
