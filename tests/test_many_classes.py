@@ -92,10 +92,10 @@ def test_it_is_as_accurate_as_scikit_learns_logistic_regression(table):
 @pytest.mark.parametrize(
     ("trained_with", "options", "reason", "said"),
     [
-        (None, "", "a = 4.0", "over the runner-up"),
-        (None, "--favourable LOW", "b = 3.0", "against 'low'"),
-        ("low", "", "b = 3.0", "against 'low'"),
-        ("middle", "", "a = 4.0", "against 'middle'"),
+        (None, "", "a = 4", "over the runner-up"),
+        (None, "--favourable LOW", "b = 3", "against 'low'"),
+        ("low", "", "b = 3", "against 'low'"),
+        ("middle", "", "a = 4", "against 'middle'"),
     ],
 )
 def test_predict_gives_probabilities_and_reasons(trained_with, options, reason, said, tmp_path):
