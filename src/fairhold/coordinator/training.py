@@ -73,7 +73,8 @@ class _WaryServer(Server):
 
 def tasks_of(settings: Settings) -> tuple[Task, ...]:
     """All that a run with these settings may ask of a client."""
-    return (*build_method(settings).tasks, *COMMON_TASKS)
+    method = build_method(settings)
+    return (*method.tasks, *method.exact_tasks, *COMMON_TASKS)
 
 
 def check_settings(settings: Settings, names: Collection[str] | None = None) -> None:
@@ -139,7 +140,9 @@ def coordinate(
     anchors = _anchors(settings, schema, names)
     roll = Roll(np.zeros((len(names), len(setup.strata))), exchanges=1)  # the schema took one
     tolerate = settings.tolerated(len(names))
-    server = _WaryServer(setup, runtime, names, tolerate, roll, anchors, server_data, warn)
+    server = _WaryServer(
+        setup, runtime, names, tolerate, roll, anchors, server_data, attackers is not None, warn
+    )
 
     saved = None
     if checkpoint:

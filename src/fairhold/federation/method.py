@@ -64,6 +64,8 @@ class Method(ABC, Generic[MethodState]):
 
     state_type: ClassVar[type[State]] = State
     tasks: tuple[Task, ...] = ()
+    exact_tasks: tuple[Task, ...] = ()
+    """Further tasks, which are never asked where rows are protected."""
     server_rows: int = 0
     """How many trusted rows the method is defined to hold at the server."""
 

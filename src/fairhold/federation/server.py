@@ -1,5 +1,6 @@
 """All that a server half can see and do: ask the clients, and read their screened replies."""
 
+import secrets
 from collections.abc import Collection, Mapping, Sized
 from dataclasses import dataclass, field, replace
 from typing import Protocol
@@ -83,6 +84,7 @@ class Server:
     anchors: Anchors = Anchors()
     data: Cohort | None = None
     """Trusted rows, only for the methods that are defined with them."""
+    simulated: bool = True
     _overflowed: int = field(init=False, default=0)
     """How many replies to the last request held unusable numbers."""
 
@@ -179,6 +181,12 @@ class Server:
     def random(self, *purpose: str | int) -> np.random.Generator:
         """A generator for this purpose in this round."""
         return generator(self.setup.settings.seed, "server", self.roll.exchanges, *purpose)
+
+    def unforeseeable(self) -> int:
+        """A seed that no site can work out, as it could from the run's. A simulation's repeats."""
+        return (
+            int(self.random("secret").integers(2**52)) if self.simulated else secrets.randbits(52)
+        )
 
     def adopt_buffers(self, buffers: Floats) -> None:
         """Use these running statistics from now on."""

@@ -8,12 +8,15 @@ from fairhold.federation.server import Server
 from fairhold.models.compiled import CompiledModel
 
 
-class Constant(Method[State]):
-    """Give everyone the label that most clients find commoner, so every gap is 0.
+def voted_label(server: Server) -> np.intp:
+    """Each client has one vote, so false counts cannot outweigh an honest majority. Of more than
+    two classes, each pair is voted on, and the one that wins most often is taken (Copeland)."""
+    held = server.setup.strata.by_label(server.roll.rows).sum(axis=1)
+    return np.argmax([np.sign(np.sign(own[:, None] - held).sum(axis=0)).sum() for own in held.T])
 
-    Each client has one vote, so false counts cannot outweigh an honest majority. Of more than two
-    classes, each pair is voted on, and the class that wins most often is given (Copeland's rule).
-    """
+
+class Constant(Method[State]):
+    """Give everyone the label that most clients find commoner, so every gap is 0."""
 
     def steps(self, server: Server) -> int:
         return 0
@@ -22,10 +25,8 @@ class Constant(Method[State]):
         if not isinstance(server.setup.model, CompiledModel):
             raise InputError("constant needs a built-in model, whose intercept it can find.")
         strata = server.setup.strata
-        held = strata.by_label(server.roll.rows).sum(axis=1)
-        wins = [np.sign(np.sign(own[:, None] - held).sum(axis=0)).sum() for own in held.T]
         parameters = np.zeros(server.setup.model.size)
-        parameters[-len(strata.answers) :] = np.where(strata.answers == np.argmax(wins), 1, -1)
+        parameters[-len(strata.answers) :] = np.where(strata.answers == voted_label(server), 1, -1)
         return State(parameters=parameters, influence=np.sign(server.roll.rows.sum(axis=1)))
 
     def step(self, state: State, server: Server) -> State:

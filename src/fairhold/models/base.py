@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from fairhold.arrays import Floats, Ints
+from fairhold.arrays import Array, Floats, Ints
 from fairhold.schema.features import Features
 
 
@@ -66,6 +66,20 @@ class Model(ABC):
         `starts` and the result are blocks × size. A batch's loss is the mean of weight × loss,
         and `seeds[b]` alone decides the order of block b's rows.
         """
+
+    def place(self, values: Array) -> Any:
+        """The values in single precision, as an array or a tensor, where the model computes."""
+        return np.asarray(values, np.float32)
+
+    def fetch(self, placed: Any) -> Floats:
+        """Placed values, as an array."""
+        return np.asarray(placed)
+
+    def add_gradients(
+        self, parameters: Floats, features: Features, coefficients: Floats, offsets: Ints, sums: Any
+    ) -> None:
+        """Add one set of coefficients' `gradients` to the start of the placed `sums`' rows."""
+        sums[:, : self.size] += self.gradients(parameters, features, coefficients[None], offsets)[0]
 
     def expand(self, features: Features) -> Features:
         """The rows in the form that the model computes on. Every method takes either form."""

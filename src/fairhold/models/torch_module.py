@@ -8,6 +8,7 @@ floating-point buffers that training changes. The rest, such as frozen layers an
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from itertools import pairwise
 from typing import Self
 
 import msgspec
@@ -117,6 +118,31 @@ class TorchModel(Model):
                     for q, scales in enumerate(self._tensor(coefficients[:, rows])):
                         sums[q, block] += _flatten(backward(logits, leaves, scales, keep=True))
         return sums
+
+    def place(self, values: Array) -> Tensor:
+        return torch.from_numpy(np.asarray(values, np.float32)).to(self.device)
+
+    def fetch(self, placed: Tensor) -> Floats:
+        return placed.cpu().numpy()
+
+    def add_gradients(
+        self,
+        parameters: Floats,
+        features: Features,
+        coefficients: Floats,
+        offsets: Ints,
+        sums: Tensor,
+    ) -> None:
+        scales = self._tensor(coefficients.T)
+        with self._loaded(parameters) as leaves:
+            for block, (first, stop) in enumerate(pairwise(offsets.tolist())):
+                parts = sums[block, : self.size].split_with_sizes([each.numel() for each in leaves])
+                for rows in _slices(first, stop, self._chunk):
+                    logits = self._forward(self._inputs(features, rows))
+                    for part, found in zip(
+                        parts, backward(logits, leaves, scales[rows]), strict=True
+                    ):
+                        part.view(found.shape).add_(found)
 
     def train(
         self,

@@ -95,6 +95,8 @@ class Strata:
 
     attributes: tuple[Attribute, ...]
     classes: int = BINARY
+    names: tuple[str, ...] = ()
+    """Each class's name. Without them, a class goes by its index."""
 
     def __len__(self) -> int:
         return len(self.attributes[0].group_of_stratum) if self.attributes else self.classes
@@ -170,5 +172,5 @@ class Strata:
         ]
         label = self.labels[stratum]
         if self.classes > BINARY:
-            return ", ".join([*groups, f"class {label + 1} of {self.classes}"])
+            return ", ".join([*groups, f"class {self.names[label] if self.names else label}"])
         return ", ".join([*groups, "positive label" if label else "negative label"])

@@ -157,7 +157,7 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True, dict=True, forbid_unknow
         ]
         if self.intersections and len(self.sensitive) > 1:
             attributes.append(_attribute(" & ".join(self.sensitive), self.combinations, classes))
-        return Strata(tuple(attributes), classes)
+        return Strata(tuple(attributes), classes, self.classes)
 
 
 def in_order(combinations: Iterable[Combination], specs: Iterable[str]) -> tuple[Combination, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 from fairhold.arrays import Floats
 from fairhold.attacks.base import Scene
 from fairhold.attacks.published.min_max import min_max_reach
-from fairhold.attacks.tools.defence import aggregation
+from fairhold.attacks.tools.defence import aggregation, sketched_aggregation, sketches
 from fairhold.attacks.tools.miniature import miniature, serves, whole
 from fairhold.attacks.tools.rehearsal import most_harmful
 from fairhold.attacks.tools.vectors import SpreadAttack, Vectors, deviation, unit
@@ -34,7 +34,7 @@ class TunedAttack(SpreadAttack):
 
     If a stage cannot be tried out on the vectors alone, the multiple is Min-Max's: the largest
     that stays within the honest vectors' diameter. `stratified` excludes for good, so against
-    it the multiple is found once, by rehearsing the whole run.
+    it the multiple is found once, by rehearsing the whole run, unless it works on sketches.
     """
 
     reads_own = False
@@ -48,7 +48,7 @@ class TunedAttack(SpreadAttack):
         raise NotImplementedError
 
     def falsify(self, scene: Scene, task: Task, request: Request, replies: Fields) -> None:
-        if scene.clients.setup.settings.method != "stratified":
+        if scene.clients.setup.settings.method != "stratified" or sketches(scene):
             return super().falsify(scene, task, request, replies)
         cache = scene.clients.cache
         if "attack.strength" not in cache:
@@ -64,12 +64,16 @@ class TunedAttack(SpreadAttack):
         honest = vectors.honest
         mean: Floats = honest.mean(axis=0)
         direction = self.direction(honest)
-        aggregate = None if vectors.cell else aggregation(vectors.scene)
-        if aggregate is None:
+        rows, method = [*vectors.sent, mean, direction], vectors.scene.clients.setup.settings.method
+        if sketches(vectors.scene):
+            short, aggregate = sketched_aggregation(vectors.scene, vectors.request, rows)
+            short, scales = whole([*short])
+        elif not vectors.cell and (rehearsed := aggregation(vectors.scene)):
+            short, scales = miniature(rows, vectors.random()) if serves(method) else whole(rows)
+            aggregate = rehearsed
+        else:
             towards = unit(direction)
             return mean - min_max_reach(honest - mean, towards) * towards
-        rows, method = [*vectors.sent, mean, direction], vectors.scene.clients.setup.settings.method
-        short, scales = miniature(rows, vectors.random()) if serves(method) else whole(rows)
         updates, centre, pull = vectors.sign * short[:-2], short[-2], short[-1]
 
         def harm(strength: float) -> float:

@@ -1,6 +1,7 @@
 """The attackers' own copy of the method in use, made from the settings that every client has."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,8 +10,11 @@ from fairhold.attacks.base import Scene
 from fairhold.attacks.tools.knowledge import declared_rows
 from fairhold.data.cohort import Cohort
 from fairhold.federation.local import LocalRuntime
+from fairhold.federation.messages import Request
 from fairhold.federation.server import Anchors, Roll, Runtime, Server
 from fairhold.methods import build_method
+from fairhold.methods.stratified import Stratified, sketched
+from fairhold.methods.stratified.sketches import SKETCH
 from fairhold.objectives.strata import relabelled
 
 REFERENCE_ROWS = 2_000
@@ -34,6 +38,29 @@ def aggregation(scene: Scene) -> Callable[[Floats], Floats] | None:
         return None
     weights = Census.of(_server(scene), method.robust).weights
     return lambda updates: method.defend(updates, scene.tolerate, weights)
+
+
+def sketches(scene: Scene) -> bool:
+    """Whether the method is `stratified`, on sketches."""
+    method = build_method(scene.clients.setup.settings)
+    return isinstance(method, Stratified) and method.sketches(scene.clients.setup)
+
+
+def sketched_aggregation(
+    scene: Scene, request: Request, vectors: Sequence[Floats]
+) -> tuple[Floats, Callable[[Floats], Floats]]:
+    """These vectors under a sketch of the attackers' own, and what the server would make of one
+    such update from each client."""
+    server, seed = _server(scene), int(scene.random("sketch", request.round).integers(2**52))
+    cells = SKETCH.answer(scene.clients, replace(request, values={"seed": np.array(seed)}))
+    blank = sketched.blank_report(request.parameters, 0.0, server)
+    sets, everyone = server.claims(SKETCH, blank.positives).sets, server.roll.rows.sum(axis=1) > 0
+
+    def aggregate(updates: Floats) -> Floats:
+        report = sketched.with_sketches(blank, cells["sketches"], -updates, server)
+        return sketched.weigh(report, everyone, sets, server)[1] @ updates
+
+    return sketched.sketch_of(np.array(vectors), seed, server), aggregate
 
 
 def stand_in(scene: Scene, runtime: Runtime) -> Server:

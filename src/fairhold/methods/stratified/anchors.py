@@ -16,7 +16,7 @@ def at_reference(task: Task, report: Report, server: Server) -> Fields:
     request = Request(task.name, 0, report.parameters, setup.model.buffers, values)
     if rows is None:
         form = task.form(setup, request)
-        return {name: np.zeros((1, *field.shape)) for name, field in form.items()}
+        return {name: np.broadcast_to(0.0, (1, *field.shape)) for name, field in form.items()}
     return task.answer(Clients(setup, rows, rows, min_rows=1), request)
 
 

@@ -9,17 +9,21 @@ from typing import NamedTuple
 import numpy as np
 
 from fairhold.arrays import Bools, Floats, ratio
+from fairhold.errors import RunError
 from fairhold.federation.release import DECISION, GRID
 from fairhold.federation.server import Server
+from fairhold.methods.constant import voted_label
 from fairhold.methods.stratified import limit
 from fairhold.methods.stratified.anchors import at_reference
 from fairhold.methods.stratified.averaging import deviation
 from fairhold.methods.stratified.check import Report
 from fairhold.methods.stratified.guarantee import worst_pairs
 from fairhold.methods.stratified.pool import Pool
+from fairhold.methods.stratified.state import Candidate, StratifiedState
 from fairhold.methods.stratified.tasks import HISTOGRAM, REPORT
 from fairhold.metrics.bound import SAMPLING_RISK
 from fairhold.metrics.calibration import UNCHANGED, Calibration, calibrate
+from fairhold.metrics.gaps import accuracy
 from fairhold.metrics.sets import Sets
 from fairhold.models.linear import LinearModel
 from fairhold.objectives.strata import BINARY
@@ -38,16 +42,23 @@ class Decision(NamedTuple):
     """As in `worst_pairs`. `None` for the constant model, whose gap rests on no report."""
 
 
-def decide(
-    report: Report,
-    pooled: Pool,
-    optimism: Floats | None,
-    disproved: list[int],
-    server: Server,
+def decide(state: StratifiedState, report: Report, pooled: Pool, server: Server) -> Decision:
+    """The best of the models that the counts cover, and the constant one."""
+    setup, claims = server.setup, server.claims(REPORT, report.positives, state.disproved)
+    if not pooled.mix.any():  # no cell is large enough to send a vector
+        if not ((usable := state.usable(claims)).any() and setup.model.has_intercept):
+            raise RunError("No client has enough rows of any group and label to report on.")
+        mix = usable @ server.roll.mass
+        return constant(int(setup.strata.by_label(mix).sum(axis=0).argmax()), mix, server)
+    if setup.strata.classes == BINARY and setup.model.has_intercept:
+        return _at_best_threshold(report, pooled, state.optimism, state.disproved, server)
+    return _without_threshold(state, report, pooled, server)
+
+
+def _at_best_threshold(
+    report: Report, pooled: Pool, optimism: Floats | None, disproved: list[int], server: Server
 ) -> Decision:
     """Ask for the histograms, and fold the best threshold into the intercept."""
-    if server.setup.strata.classes > BINARY:
-        return _model_or_constant(report, pooled, optimism, disproved, server)
     clients, parameters, threshold = len(server.names), report.parameters.copy(), report.threshold
     replies = server.ask(HISTOGRAM, report.parameters, threshold=threshold)
     server.require_majority(replies, clients)
@@ -86,20 +97,32 @@ def constant(answer: int, mix: Floats, server: Server) -> Decision:
     return Decision(parameters, UNCHANGED, None)
 
 
-def _model_or_constant(
-    report: Report, pooled: Pool, optimism: Floats | None, disproved: list[int], server: Server
+def _without_threshold(
+    state: StratifiedState, report: Report, pooled: Pool, server: Server
 ) -> Decision:
-    """Several classes have no threshold to move, so the trained model is the only other choice."""
-    strata, claims = server.setup.strata, server.claims(REPORT, report.positives, disproved)
-    yeses = _pooled_survival(strata.by_answer(report.positives), pooled, claims.sets, server)
-    pairs, covered = worst_pairs(claims, pooled.reference_yeses, pooled, optimism, server)
-    shares = strata.by_label(pooled.mix).sum(axis=0) / pooled.mix.sum()
-    accuracy = pooled.mix @ (yeses * strata.right).sum(axis=1) / pooled.mix.sum()
-    gains = accuracy - pairs.prices @ pairs.excess.clip(0) > shares.max()
-    worth = strata.right.ravel()
-    if gains and _beats_constant(yeses.reshape(-1, 1), worth, pooled, claims.sets, server)[0]:
-        return Decision(_centred(report.parameters, report, pooled, server), UNCHANGED, covered)
-    return constant(int(shares.argmax()), pooled.mix, server)
+    """Choose among the last model, the last that met every constraint, and the constant one."""
+    strata, mix = server.setup.strata, pooled.mix / pooled.mix.sum()
+    believed, sets = _mixes(
+        pooled, server.claims(REPORT, report.positives, state.disproved).sets, server
+    )
+    shares = strata.by_label(mix).sum(axis=0)
+    answer = int(shares.argmax() if len(believed) == 1 else voted_label(server))
+    best, most = None, -np.inf
+    if server.setup.model.has_intercept:
+        best, most = constant(answer, pooled.mix, server), shares[answer]
+    last = Candidate(report.parameters, report.positives, pooled.reference_yeses)
+    for parameters, positives, reference_yeses in filter(None, (last, state.feasible)):
+        claims = server.claims(REPORT, positives, state.disproved)
+        yeses = _pooled_survival(strata.by_answer(positives), pooled, claims.sets, server).ravel()
+        pairs, covered = worst_pairs(claims, reference_yeses, pooled, state.optimism, server)
+        gain = accuracy(mix, strata.per_entry(mix) * yeses) - pairs.prices @ pairs.excess.clip(0)
+        differs = (yeses - np.tile(np.equal(strata.answers, answer), len(strata)))[:, None]
+        wins = _wins(differs, strata.right.ravel(), strata.per_entry(believed), sets)[0]
+        if gain > most and (wins or not server.setup.model.has_intercept):
+            centred = _centred(parameters, report, pooled, server)
+            best, most = Decision(centred, UNCHANGED, covered), gain
+    assert best is not None
+    return best
 
 
 def _centred(parameters: Floats, report: Report, pooled: Pool, server: Server) -> Floats:
@@ -140,29 +163,31 @@ def _choose(
 def _beats_constant(
     yeses: Floats, worth: Floats, pooled: Pool, sets: Sets, server: Server
 ) -> Bools:
-    """The thresholds that beat the constant answer on every set's mix, by more than noise.
+    """The thresholds that beat the constant answer, which is yes only if yes is the better one on
+    every set."""
+    rows, sets = _mixes(pooled, sets, server)
+    believed = pooled.counted if len(rows) > 1 else rows
+    return _wins(yeses - float(sets.least(believed @ worth) > 0), worth, rows, sets)
 
-    That answer is the first class, unless another is the better one on every set.
-    """
+
+def _mixes(pooled: Pool, sets: Sets, server: Server) -> tuple[Floats, Sets]:
+    """Each client's rows, and the sets of clients whose mix could be the true one."""
     anchors, rows = server.anchors, server.roll.mass * pooled.counted.any(axis=1, keepdims=True)
-    believed = pooled.counted
-    if server.setup.settings.certify and anchors.population is None and anchors.reference is None:
-        rows *= limit.size_weights(rows, sets, 1 + GIANT / max(sets.tolerate, 1))[:, None]
-        rows *= ratio(server.roll.rows.sum(axis=1), server.roll.mass.sum(axis=1))[:, None]
-    else:
-        rows, believed, sets = pooled.mix[None], pooled.mix[None], Sets(0, np.zeros(1, bool))
-    strata = server.setup.strata
-    rows, believed = strata.per_entry(rows), strata.per_entry(believed)
-    constants = np.tile(np.equal.outer(strata.answers, range(strata.classes)), (len(strata), 1))
-    leads = sets.least(believed * worth @ (1.0 * constants - constants[:, :1]))
-    differs = yeses - constants[:, [leads.argmax()]]
+    if not server.setup.settings.certify or anchors.population is not None or anchors.reference:
+        return pooled.mix[None], Sets(0, np.zeros(1, bool))
+    rows *= limit.size_weights(rows, sets, 1 + GIANT / max(sets.tolerate, 1))[:, None]
+    return rows * ratio(server.roll.rows.sum(axis=1), server.roll.mass.sum(axis=1))[:, None], sets
+
+
+def _wins(differs: Floats, worth: Floats, rows: Floats, sets: Sets) -> Bools:
+    """Whether each column of changes in the shares of yeses gains more than noise on every set."""
     noise = np.sqrt(sets.least(rows * worth**2 @ np.abs(differs)))
     margin = NormalDist().inv_cdf(1 - SAMPLING_RISK) * noise
     return np.asarray(sets.least(rows * worth @ differs) >= margin)
 
 
 def _pooled_survival(counts: Floats, pooled: Pool, sets: Sets, server: Server) -> Floats:
-    """Each stratum's share of yeses at each threshold or answer, with each client's pull limited."""
+    """Each stratum's share of yeses at each threshold or answer, with each pull limited."""
     weights = pooled.weights * ~np.isnan(counts).any(axis=(1, 2))
     rows = server.roll.mass * (weights > 0)[:, None]
     shares = ratio(np.nan_to_num(counts), rows[..., None]).clip(0, 1)

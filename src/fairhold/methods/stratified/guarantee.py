@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairhold.arrays import Bools, Floats, ratio
+from fairhold.arrays import Bools, Floats, Ints, ratio
 from fairhold.federation.server import Server
 from fairhold.methods.stratified.limit import limit_rates
 from fairhold.methods.stratified.pool import Pool
@@ -23,6 +23,9 @@ PRICE = 50.0
 """A unit of gap costs this many times the smaller group's share of the rows that surely exist."""
 BENEFIT_OF_DOUBT = 0.03
 """The loss that is spent, in all, on groups beyond the rows that surely exist."""
+TOLERANCE = 0.02
+"""Training aims this share of the target inside it, and comes this near to a selected share.
+It has converged when a step promises this share of the loss that sampling noise costs."""
 
 
 class Pairs(NamedTuple):
@@ -36,6 +39,8 @@ class Pairs(NamedTuple):
     """The most loss that a unit of excess is worth."""
     cells: Floats
     """Weights on the cells' rates that move each value."""
+    keys: Ints
+    """A number for each constraint and pair of groups, the same in every round."""
 
 
 def worst_pairs(
@@ -59,8 +64,9 @@ def worst_pairs(
     claims = replace(claims, shares=shares)
     reported = [(each, Rates(claims, each.members)) for each in setup.constraints if each.limit < 1]
     margin = margins([rates for _, rates in reported], new=True)
-    none = Pairs._make([*np.empty((3, 0)), np.empty((0, *claims.rows.shape))])
+    none = Pairs._make([*np.empty((3, 0)), np.empty((0, *claims.rows.shape)), np.empty(0, int)])
 
+    places = {id(each): place for place, each in enumerate(setup.constraints)}
     overall = setup.strata.per_entry(pooled.overall)
     sure_rows = claims.sets.least(claims.people.sum(axis=1)) / len(setup.strata.answers)
 
@@ -82,7 +88,9 @@ def worst_pairs(
                 cells = _cells(constraint, rates, case, sets, kept)
             prices = np.full(len(sets), price)
             prices[0] += doubt
-            found.append(Pairs(values - constraint.limit, np.full(len(sets), room), prices, cells))
+            key = (places[id(constraint)] * len(setup.strata) + case.higher) * len(setup.strata)
+            rooms, keys = (np.full(len(sets), each) for each in (room, key + case.lower))
+            found.append(Pairs(values - constraint.limit, rooms, prices, cells, keys))
         return found
 
     pairs, covered = [none], np.ones(len(claims.rows))

@@ -1,123 +1,85 @@
 """The server half: in each round check, limit and step under the guarantee; then decide."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
-from fairhold.arrays import Bools, Floats, generator, ratio
-from fairhold.errors import InputError, RunError
-from fairhold.federation.method import Findings, Method, State
+from fairhold.arrays import Floats, generator, ratio
+from fairhold.errors import InputError
+from fairhold.federation.messages import Setup
+from fairhold.federation.method import Findings, Method
 from fairhold.federation.server import Server
+from fairhold.methods.stratified import sketched
 from fairhold.methods.stratified.averaging import averaged, deviation
 from fairhold.methods.stratified.check import Report, committed_means, disprove
-from fairhold.methods.stratified.decide import Decision, constant, decide
-from fairhold.methods.stratified.guarantee import optimism, worst_pairs
+from fairhold.methods.stratified.decide import decide
+from fairhold.methods.stratified.guarantee import TOLERANCE, optimism, worst_pairs
 from fairhold.methods.stratified.pool import Pool, pool
-from fairhold.methods.stratified.selection import Selection
+from fairhold.methods.stratified.sketches import COMMIT, COUNT, SKETCH
 from fairhold.methods.stratified.solver import Problem, Solver
+from fairhold.methods.stratified.state import Candidate, StratifiedState
 from fairhold.methods.stratified.tasks import HISTOGRAM, REPORT, steered
 from fairhold.metrics.bound import BATCH, Claims
-from fairhold.metrics.calibration import UNCHANGED, Calibration
 from fairhold.models.linear import Curvature, LinearModel
 from fairhold.settings import TrainingSettings
 
 MOST_STEPS = 100
-TOLERANCE = 0.02
-"""Training has converged when a step promises this share of the loss that sampling noise costs. It
-also aims this share of the target inside it, and comes this near to a share that is selected."""
+LARGE = 100_000
+"""A network of more parameters is trained on sketches, unless the option `sketch` says not."""
 DAMPING = 10.0
 """Added noise moves a weight by at most the inverse of this in a step, at one deviation."""
-REVERSED = (
-    "The model that fits the other clients gives its negative rows clearly higher scores than its "
-    "positive rows. Its label is probably reversed: check how its table codes it."
-)
-LIMITED = (
-    "Its reports are far from the others', so they count for {:.0%}. If it is honest, --trust it."
-)
-
-
-@dataclass(kw_only=True)
-class StratifiedState(State):
-    """What the clients have committed to, and where the solver has got to."""
-
-    threshold: float = 0.0
-    selection: Selection = field(default_factory=Selection)
-    descent: Solver = field(default_factory=Solver)
-    last: Report | None = None
-    slopes: Floats | None = None
-    """A running mean of the cells' slopes, where they are noisy."""
-    column: Floats | None = None
-    """The column of the loss's Hessian for each logit's intercept."""
-    covered: Floats | None = None
-    """The share of each client's pull on the gaps that the constraints cover."""
-    reversed: list[int] = field(default_factory=list)
-    optimism: Floats | None = None
-    calibration: Calibration = UNCHANGED
 
 
 @dataclass(frozen=True)
 class Stratified(Method[StratifiedState]):
     """Meet the fairness target whichever f clients lie."""
 
+    sketch: bool | None = None
+    """Train on mini-batches, and examine sketches of the gradients. By default, if it is large."""
+
     state_type: ClassVar = StratifiedState
     tasks = (REPORT, HISTOGRAM)
+    exact_tasks = (COUNT, COMMIT, SKETCH)
 
     def check(self, settings: TrainingSettings) -> None:
-        if settings.participation < 1 or settings.momentum or settings.local_epochs > 1:
+        if settings.participation < 1 or settings.local_epochs > 1 or settings.local_steps:
             raise InputError(
                 "stratified examines every client's gradient in every round, so it has no client "
-                "sampling, client momentum or local epochs."
+                "sampling, local epochs or local steps."
             )
         if settings.select and settings.cost != 1:
             raise InputError("--select and --cost each set the operating point. Give one of them.")
 
+    def sketches(self, setup: Setup) -> bool:
+        """Whether the model is trained on sketches."""
+        if self.sketch is None:
+            return not isinstance(setup.model, LinearModel) and setup.model.size > LARGE
+        return self.sketch
+
     def steps(self, server: Server) -> int:
-        return server.setup.noise.rounds or server.setup.settings.rounds or MOST_STEPS
+        usual = sketched.STEPS if self.sketches(server.setup) else MOST_STEPS
+        return server.setup.noise.rounds or server.setup.settings.rounds or usual
 
     def start(self, server: Server) -> StratifiedState:
         settings, model = server.setup.settings, server.setup.model
-        if (settings.select or settings.cost != 1) and not model.has_intercept:
-            raise InputError("--select and --cost need a module whose last parameter is a bias.")
-        if server.anchors.reference is not None and not isinstance(model, LinearModel):
-            raise InputError("--reference needs the additive or the logistic model.")
+        _refuse_unsuited(server, self.sketches(server.setup))
+        parameters = model.initial(generator(settings.seed, "initial"))
         return StratifiedState(
-            parameters=model.initial(generator(settings.seed, "initial")),
+            parameters=parameters,
             influence=np.zeros(len(server.names)),
             threshold=float(np.log(1 / settings.cost)),
             descent=Solver(pace=min(settings.learning_rate or 1.0, 1.0)),
+            start=None if isinstance(model, LinearModel) else parameters,
         )
 
     def step(self, state: StratifiedState, server: Server) -> StratifiedState:
-        last, report = state.last, _check(state, server)
-        claims = server.claims(REPORT, report.positives, state.disproved)
-        usable, metric = _usable(state, claims), state.descent.inverse(_curvature(state, server))
-        pooled = pool(report, last or report, usable, claims.sets, metric, server)
-        _record(state, pooled)
-        if not pooled.mix.any():  # no cell is large enough to send a vector
-            if not (usable.any() and server.setup.model.has_intercept):
-                raise RunError("No client has enough rows of any group and label to report on.")
-            mix = usable @ server.roll.mass
-            commonest = server.setup.strata.by_label(mix).sum(axis=0).argmax()
-            return _end(state, constant(int(commonest), mix, server))
-
-        problem, excess = _pose(state, claims, pooled, last is None, server)
-        step, multipliers, promise = state.descent.step(state.parameters, problem)
-        closed = last is not None and bool(((excess <= 0) | (multipliers >= problem.prices)).all())
-        if _converged(state, problem, promise, closed, server) or state.step + 1 >= self.steps(
-            server
-        ):
-            if not server.setup.model.has_intercept:
-                return _end(state, Decision(state.parameters, state.calibration, state.covered))
-            decision = decide(report, pooled, state.optimism, state.disproved, server)
-            return _end(state, decision)
-
-        if state.column is not None and state.descent.last and server.setup.constraints:
-            leverage = problem.curvature.freedom / state.column[-server.setup.model.outputs :].sum()
-            state.optimism = optimism(pooled, state.descent.last[1], leverage, server)
-        if server.setup.settings.select:
-            state.threshold += state.selection.follow(step, pooled)
-        state.parameters = state.parameters + step
+        steps = self.steps(server)
+        advance = sketched.advance if self.sketches(server.setup) else _advance
+        report, pooled = advance(state, server, steps)
+        if state.done or state.step + 1 >= steps or not pooled.mix.any():
+            decision = decide(state, report, pooled, server)
+            state.done, (state.parameters, state.calibration, state.covered) = True, decision
         return state
 
     def finish(self, state: StratifiedState, server: Server) -> Findings:
@@ -129,6 +91,50 @@ class Stratified(Method[StratifiedState]):
             constant=state.done and state.covered is None,
             calibration=state.calibration,
         )
+
+
+def _refuse_unsuited(server: Server, sketches: bool) -> None:
+    settings, model = server.setup.settings, server.setup.model
+    linear = isinstance(model, LinearModel)
+    if (settings.select or settings.cost != 1) and not model.has_intercept:
+        raise InputError("--select and --cost need a module whose last parameter is a bias.")
+    if server.anchors.reference is not None and not linear:
+        raise InputError("--reference needs the additive or the logistic model.")
+    if sketches and linear:
+        raise InputError("stratified.sketch is for networks. Add --model mlp, or a torch module.")
+    if sketches and settings.select:
+        raise InputError("--select needs whole gradients. Add --option stratified.sketch=false.")
+    if not sketches and (settings.momentum or settings.weight_decay or settings.constant_rate):
+        raise InputError(
+            "stratified has client momentum, weight decay and a constant rate only on a network's "
+            "mini-batches. Add --option stratified.sketch=true."
+        )
+
+
+def _advance(state: StratifiedState, server: Server, steps: int) -> tuple[Report, Pool]:
+    """Examine the present model, and step from it unless training is done."""
+    setup, last, report = server.setup, state.last, _check(state, server)
+    claims = server.claims(REPORT, report.positives, state.disproved)
+    metric = state.descent.inverse(_curvature(state, server))
+    pooled = pool(report, last or report, state.usable(claims), claims.sets, metric, server)
+    state.record(pooled, setup.strata.classes)
+    if not pooled.mix.any():
+        return report, pooled
+    problem, excess = _pose(state, claims, pooled, last is None, server)
+    step, multipliers, promise = state.descent.step(state.parameters, problem)
+    closed = last is not None and bool(((excess <= 0) | (multipliers >= problem.prices)).all())
+    if last is not None and (excess <= 0).all():
+        state.feasible = Candidate(report.parameters, report.positives, pooled.reference_yeses)
+    state.done = _converged(state, problem, promise, closed, server) or state.step + 1 >= steps
+    if state.done:
+        return report, pooled
+    if state.column is not None and state.descent.last and setup.constraints:
+        leverage = problem.curvature.freedom / state.column[-setup.model.outputs :].sum()
+        state.optimism = optimism(pooled, state.descent.last[1], leverage, server)
+    if setup.settings.select:
+        state.threshold += state.selection.follow(step, pooled)
+    state.parameters = state.parameters + step
+    return report, pooled
 
 
 def _check(state: StratifiedState, server: Server) -> Report:
@@ -159,31 +165,13 @@ def _check(state: StratifiedState, server: Server) -> Report:
     return report
 
 
-def _usable(state: StratifiedState, claims: Claims) -> Bools:
-    usable = np.asarray((claims.fewest == claims.most).all(axis=1) & claims.rows.any(axis=1))
-    usable[[client for client in state.excluded if client not in state.reversed]] = False
-    return usable
-
-
-def _record(state: StratifiedState, pooled: Pool) -> None:
-    """Only proof excludes for good. A reversed label is judged afresh in each round."""
-    for client in set(state.reversed) - set(state.disproved):
-        del state.excluded[client]
-    state.reversed = np.flatnonzero(pooled.reversed).tolist()
-    state.excluded |= dict.fromkeys(state.reversed, REVERSED)
-    state.influence = pooled.within @ pooled.mix
-    state.evidence = {
-        client: LIMITED.format(weight)
-        for client, weight in enumerate(pooled.weights.tolist())
-        if 0 < weight < 1 / 2 and client not in state.excluded
-    }
-
-
 def _curvature(state: StratifiedState, server: Server) -> Curvature:
-    """A network has no prior, and its starting metric is the identity."""
+    """A network starts from the identity metric, and has a unit prior: without one, it diverges on
+    rows that it can separate."""
     model, roll = server.setup.model, server.roll
     if not isinstance(model, LinearModel) or state.column is None:
-        return Curvature(lambda vectors: vectors / roll.rows.sum(), 0.0)
+        prior = np.zeros_like if state.start is None else np.asarray
+        return Curvature(lambda vectors: vectors / roll.rows.sum(), 0.0, prior)
     damping = DAMPING * deviation(server) * np.count_nonzero(roll.rows) ** 0.5 * state.descent.pace
     return model.curvature(state.column, state.parameters, float(damping))
 
@@ -200,7 +188,7 @@ def _pose(
         state.column = column.ravel()
     pairs, state.covered = worst_pairs(claims, yeses, pooled, state.optimism, server, BATCH)
     # At first everyone has the same answer, and the gaps say nothing.
-    excess, room, prices, cells = (each[: 0 if first else None] for each in pairs)
+    excess, room, prices, cells = (each[: 0 if first else None] for each in pairs[:4])
     cells = cells[..., : pooled.slopes.shape[1]]  # with no target there are neither
     aimed = excess + TOLERANCE * room
     if (share := setup.settings.select) and not first:
@@ -208,6 +196,8 @@ def _pose(
         state.selection.observe(float(rate) - share)
         cells, aimed = state.selection.restate(cells, aimed, pooled)
     gradient, curvature = pooled.mix @ pooled.gradients / rows, _curvature(state, server)
+    if state.start is not None:
+        gradient -= curvature.prior(state.start) / rows
     changes = pooled.mix @ pooled.changes[0] / rows, pooled.changes[1]
     problem = Problem(gradient, rows, curvature, pooled.slopes, cells, aimed, prices, changes)
     if deviation(server):
@@ -228,8 +218,3 @@ def _converged(
         return not server.setup.noise.rounds and state.step >= MOST_STEPS // (3 if closed else 2)
     settled = 2 * problem.rows * promise <= TOLERANCE * problem.curvature.freedom
     return settled and (closed or state.descent.pace < TOLERANCE)
-
-
-def _end(state: StratifiedState, decision: Decision) -> StratifiedState:
-    state.done, (state.parameters, state.calibration, state.covered) = True, decision
-    return state

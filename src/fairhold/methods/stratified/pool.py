@@ -46,7 +46,7 @@ def pool(
     report: Report, last: Report, usable: Bools, sets: Sets, solve: Metric, server: Server
 ) -> Pool:
     """Apply the limits to the usable clients' reports."""
-    settings, strata, size = server.setup.settings, server.setup.strata, server.setup.model.size
+    settings, strata, size = server.setup.settings, server.setup.strata, report.gradients.shape[2]
     # A change between rounds is limited too, or liars could teach the solver a false curvature.
     losses = _with_change(report.gradients, last.gradients, usable)
     rows, people = server.roll.mass * usable[:, None], server.roll.rows * usable[:, None]
