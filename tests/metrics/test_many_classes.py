@@ -116,3 +116,15 @@ def test_small_strata_are_hidden_and_what_is_shown_is_near_the_truth(groups, row
         pairs += [(true.classes[name].recall, each.recall)]
         pairs += [(true.classes[name].precision, each.precision)]
     assert all(b.value is None or abs(a.value - b.value) <= 0.05 for a, b in pairs)
+
+
+def test_many_small_strata_neither_pull_accuracy_down_nor_make_up_a_gap():
+    read = reading(10, 2)
+    group, labels = np.divmod(np.repeat(np.arange(20), [30] * 10 + [4] * 8 + [6, 9]), 10)
+    exact = counted(read.strata, group, labels, labels)
+    shown = evaluate(publishable(exact, read.strata), read)
+    assert shown.accuracy.rows - shown.accuracy.count == 2  # of the 32 who were moved
+    gap = {name: each.attributes["s"].gaps for name, each in shown.classes.items()}
+    assert (gap["I"]["equal-opportunity"], gap["J"]["equal-opportunity"]) == (0, None)
+    assert gap["J"]["spd"] == pytest.approx(9 / 47 - 1 / 10)
+    assert list(shown.confusion) == ["I"]

@@ -76,7 +76,11 @@ def feature_shifts(schema: Schema, means: Floats, rows: float) -> Iterator[Shift
             value = quantity.centre + quantity.scale * mean / present
             yield Shift("feature", quantity.name + unit, quantity.centre, value, abs(mean) > least)
     known = [True] * (schema.dense_width - count)
-    known += [bool(each.shares) for each in schema.categories for _ in range(len(each.values) + 1)]
+    for each in schema.categories:
+        # Training's share of other values includes those that a site held too few of to name.
+        other = len(known) + len(each.values)
+        known += [bool(each.shares)] * len(each.values)
+        known.append(bool(each.shares and now[other] > shares[other]))
     effects = np.abs(2 * np.arcsin(np.sqrt(now)) - 2 * np.arcsin(np.sqrt(shares)))  # Cohen's h
     for at in np.flatnonzero((effects > least) & np.array(known, bool)):
         name = f"{schema.feature_names[count + at]}, share"

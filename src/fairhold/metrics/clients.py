@@ -95,8 +95,8 @@ def _own_gaps(counts: Counts, reading: Reading) -> list[tuple[float | None, Inte
             gaps.rates(each.weight, each.positives, members),
             effective_rows(each.weight @ members.T, each.squares @ members.T),
         )
-        for each in counts.against_rest(reading.strata)
         for attribute in reading.against_rest.strata.attributes
+        for each in counts.against_rest(reading.strata)
         for members in attribute.comparisons(*reading.metrics)
     ]
     found: list[tuple[float | None, Interval | None]] = []

@@ -31,6 +31,8 @@ class Counts:
     """The weight at or above each threshold of a grid, which is the first axis. It may be empty."""
     relabelled: Floats
     """The most people who were moved to or from another label, to hide a small count."""
+    regained: float = 0.0
+    """What to add to the weight of right answers, to undo most of those moves' effect on it."""
 
     @classmethod
     def of(
@@ -88,7 +90,7 @@ class Counts:
         """The same change to every array. It must act on the last axes, and keep the first."""
         answers = self.positives.reshape(*self.rows.shape, -1)
         changed = np.moveaxis(change(np.moveaxis(answers, -1, 0)), 0, -1)
-        others = (field.name for field in fields(self) if field.name != "positives")
+        others = ("rows", "weight", "squares", "above", "relabelled")
         return Counts(
             positives=changed.reshape(*changed.shape[:-2], -1),
             **{name: change(getattr(self, name)) for name in others},

@@ -8,8 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairhold.arrays import Array, Bools, Floats
+from fairhold.arrays import Array, Bools, Floats, ratio
 from fairhold.metrics.counts import DISTORTION, Counts
+from fairhold.metrics.gaps import correct
 from fairhold.objectives.strata import BINARY, Strata, combination_of, relabelled, stratum_of
 from fairhold.settings import MIN_ROWS
 
@@ -62,7 +63,18 @@ def publishable(counts: Counts, strata: Strata) -> Counts:
     # Their new label need not tell their old one, which is then marked where they now are.
     left = index if strata.classes == BINARY else relabelled(place, strata.labels, strata.classes)
     marks = np.bincount(left, moved, len(strata)) + moved @ moves
-    return replace(counts.map(lambda values: values @ moves), relabelled=marks)
+    shown = replace(counts.map(lambda values: values @ moves), relabelled=marks)
+    return shown if strata.classes == BINARY else replace(shown, regained=_regained(counts, shown))
+
+
+def _regained(exact: Counts, shown: Counts) -> float:
+    """The right answers that merging made wrong, in whole lots that are not small.
+
+    Many classes make many small strata, which together would pull accuracy down.
+    """
+    before, after = (correct(each.weight, each.positives).sum() for each in (exact, shown))
+    lot = MIN_ROWS * ratio(shown.weight.sum(), shown.rows.sum())
+    return float(lot * np.trunc(ratio(before - after, lot)))
 
 
 def withheld_clients(rows: Floats, pooled: Bools) -> Bools:

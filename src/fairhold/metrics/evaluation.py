@@ -10,7 +10,7 @@ import numpy as np
 
 from fairhold.arrays import Floats, ratio
 from fairhold.metrics import gaps
-from fairhold.metrics.counts import Counts
+from fairhold.metrics.counts import DISTORTION, Counts
 from fairhold.metrics.intervals import effective_rows, gap_interval, ratio_interval, wilson
 from fairhold.metrics.scores import LEAST_TO_SHOW, Thresholds, score_quality
 from fairhold.objectives.strata import BINARY, Attribute, Strata, by_label
@@ -24,7 +24,7 @@ from fairhold.result import (
     ScoreQuality,
     Threshold,
 )
-from fairhold.settings import Metric
+from fairhold.settings import MIN_ROWS, Metric
 
 
 @dataclass(frozen=True)
@@ -119,12 +119,18 @@ def _of_many_classes(counts: Counts, reading: Reading) -> Evaluation:
     pairs = zip(strata.attributes, reading.against_rest.strata.attributes, strict=True)
     majority = gaps.majority_accuracy(counts.weight * known, strata.classes)
     return Evaluation(
-        accuracy=_by_label(correct, known, counts),
+        accuracy=_overall_accuracy(correct, known, counts),
         majority_accuracy=gaps.defined(majority),
         attributes={pair[0].name: over_classes(*pair) for pair in pairs},
         classes=dict(zip(reading.classes, own, strict=True)),
         confusion=_confusion(counts, own, reading),
     )
+
+
+def _overall_accuracy(correct: Floats, known: Floats, counts: Counts) -> Rate:
+    """With what was regained, it is off by a small count at most."""
+    near = DISTORTION * counts.rows.sum() >= MIN_ROWS - 1
+    return (share if near else _by_label)(correct + counts.regained / len(correct), known, counts)
 
 
 def _confusion(
@@ -232,8 +238,14 @@ def _gaps(
     metrics: tuple[Metric, ...] = get_args(Metric) if reading.labelled else ("spd",)
     for metric in metrics:
         comparisons = [members[held] for members in attribute.comparisons(metric)]
-        compared = [rates_and_rows(*pair) for pair in product(each_class, comparisons)]
-        if held.sum() > 1 and all(rows.all() for _, rows in compared):
+        tables = list(product(each_class, comparisons))
+        compared = [rates_and_rows(*each) for each in tables]
+        sound = metric == "spd" or all(
+            all(map(counts.labels_hold, members))
+            for counts, members in tables
+            if counts.relabelled.any()
+        )
+        if sound and held.sum() > 1 and all(rows.all() for _, rows in compared):
             by_metric[metric] = max(float(np.ptp(rate)) for rate, _ in compared)
             intervals[metric] = gap_interval(compared)
     if reading.favourable is None:

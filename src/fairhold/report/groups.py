@@ -123,11 +123,6 @@ def _sizes(result: Assessment, name: str) -> Table:
 def _rates_by_class(result: Assessment, name: str) -> Table:
     """Each group's rate of each answer, and how often that is right."""
     labelled = bool(result.evaluation.accuracy.rows)
-    cells = [
-        (answer, group)
-        for answer, each in result.evaluation.classes.items()
-        for group in each.attributes[name].groups
-    ]
     rows = [
         [
             answer,
@@ -135,10 +130,10 @@ def _rates_by_class(result: Assessment, name: str) -> Table:
             rate_cell(each.positive_rate),
             *map(rate_cell, (each.true_positive_rate, each.false_positive_rate) * labelled),
         ]
-        for answer, each in cells
+        for answer, own in result.evaluation.classes.items()
+        for each in own.attributes[name].groups
     ]
-    headings = ["Class", name, "Get it", *["Recall", "Get it wrongly"] * labelled]
-    return Table(headings, rows, bars=[each.positive_rate for _, each in cells])
+    return Table(["Class", name, "Get it", *["Recall", "Get it wrongly"] * labelled], rows)
 
 
 def _gaps_by_class(result: Assessment, name: str) -> Table:

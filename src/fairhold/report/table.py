@@ -24,7 +24,7 @@ class Table:
 def rate_cell(rate: Rate | None, interval: bool = True) -> str:
     """A share with its interval, such as 83.9% (83.1 to 84.7)."""
     if rate is None or rate.interval is None:
-        return "undefined"
+        return "withheld" if rate and rate.rows else "undefined"
     low, high = (
         f"{100 * end:.0f}" if rate.interval[1] - rate.interval[0] > 0.05 else f"{100 * end:.1f}"
         for end in rate.interval

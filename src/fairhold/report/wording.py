@@ -215,7 +215,7 @@ def evaluated_rows(result: Assessment) -> str:
 def operating_point(result: Assessment) -> str:
     """Who gets a yes, or which class."""
     if classes := result.evaluation.classes:
-        return f"The answer is the one of {len(classes)} classes that scores highest."
+        return f"The answer is whichever of {len(classes)} classes scores highest."
     settings, rate = result.settings, result.evaluation.positive_rate
     if isinstance(result, Audit):
         rule = "The decisions were given, with no scores"
