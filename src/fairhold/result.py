@@ -45,7 +45,7 @@ class ScoreQuality(msgspec.Struct, frozen=True):
 
 class GroupRates(msgspec.Struct, frozen=True):
     """How the model treats one group. Of more than two classes, the rates of a yes are undefined
-    here, and given for each class in `Evaluation.classes`."""
+    here, and given for each class in `Evaluation.by_class`."""
 
     group: str
     positive_rate: Rate
@@ -103,7 +103,7 @@ class Evaluation(msgspec.Struct, frozen=True):
     recall: Rate | None = None
     precision: Rate | None = None
     scores: ScoreQuality | None = None
-    classes: dict[str, "Evaluation"] = {}
+    by_class: dict[str, "Evaluation"] = {}
     """Of more than two classes: each one's figures as the yes, with all the others as the no."""
     confusion: dict[str, list[float]] = {}
     """For each of those with enough rows, the share of them that gets each answer, to 0.01."""
@@ -111,7 +111,7 @@ class Evaluation(msgspec.Struct, frozen=True):
     @property
     def rows(self) -> int:
         """The rows that were counted, with or without labels."""
-        counted = next(iter(self.classes.values()), self)
+        counted = next(iter(self.by_class.values()), self)
         return (counted.positive_rate or counted.accuracy).rows
 
     def gaps(self, metrics: Iterable[str]) -> dict[str, float | None]:
@@ -284,7 +284,7 @@ class Audit(Assessment, frozen=True, kw_only=True):
     """The label that the model predicts, or the column of scores."""
     classes: tuple[str, ...]
     threshold: float | None
-    """The answer is yes from this score up. A column of decisions has none, nor have K classes."""
+    """The answer is yes from this score up. Given decisions and many classes have none."""
     bin_width: float | None
     """The widest bin of the histogram of scores."""
     unlabelled: Unlabelled | None = None

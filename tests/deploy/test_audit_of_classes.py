@@ -23,7 +23,7 @@ def tables(tmp_path):
 
 
 @pytest.mark.parametrize("agreed", [AGREED, AGREED | {"protect": False}])
-def test_sites_report_on_it_and_audit_it_as_their_files_would(bench, tmp_path, monkeypatch):
+def test_sites_report_on_it_and_audit_it_as_files_would(bench, agreed, tmp_path, monkeypatch):
     monkeypatch.setattr(coordinator, "open_grid", lambda consortium: bench)
     write_run(bench.train(rounds=3), tmp_path / "run")
     for name, (site, _) in bench.sites.items():
@@ -35,7 +35,8 @@ def test_sites_report_on_it_and_audit_it_as_their_files_would(bench, tmp_path, m
 
     expected = run("audit", tmp_path / "run", *bench.tables.values(), "--missing=pain=burning")
     found = deployed(bench, tmp_path / "run")
-    assert (found["absent"], found["unlabelled"]["rows"]) == ({}, STRAYS)
-    for key in ("gaps", "estimate", "accuracy", "confusion"):
+    hidden = 0 if "protect" in agreed else 8  # a small held-out cell of each sex
+    assert STRAYS - hidden <= found["unlabelled"]["rows"] <= STRAYS
+    for key in ("absent", "gaps", "accuracy", "confusion", *["estimate"] * (not hidden)):
         assert found[key] == expected[key]
     assert found["bound"] >= expected["bound"]

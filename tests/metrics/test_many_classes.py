@@ -51,7 +51,7 @@ def test_gaps_are_fairlearns_largest_over_the_classes(classes, groups, weighted)
     whole = found.attributes["s"]
     for metric, theirs in THEIRS.items():
         expected = [theirs(labels == k, answers == k, **given) for k in range(classes)]
-        own = [each.attributes["s"] for each in found.classes.values()]
+        own = [each.attributes["s"] for each in found.by_class.values()]
         assert [each.gaps[metric] for each in own] == pytest.approx(expected)
         assert whole.gaps[metric] == pytest.approx(max(expected))
         assert whole.intervals[metric][1] > max(each.intervals[metric][1] for each in own)
@@ -75,8 +75,8 @@ def test_accuracy_recall_precision_and_confusion_are_scikit_learns(classes, grou
     precision, recall, _, support = sklearn.precision_recall_fscore_support(labels, answers)
     assert found.accuracy.value == sklearn.accuracy_score(labels, answers)
     assert found.majority_accuracy == support.max() / found.rows
-    assert [each.recall.value for each in found.classes.values()] == pytest.approx(recall)
-    assert [each.precision.value for each in found.classes.values()] == pytest.approx(precision)
+    assert [each.recall.value for each in found.by_class.values()] == pytest.approx(recall)
+    assert [each.precision.value for each in found.by_class.values()] == pytest.approx(precision)
     confusion = sklearn.confusion_matrix(labels, answers, normalize="true")
     assert list(found.confusion.values()) == confusion.round(2).tolist()
     assert all(each.disparate_impact is None for each in found.attributes.values())
@@ -112,9 +112,9 @@ def test_small_strata_are_hidden_and_what_is_shown_is_near_the_truth(groups, row
     assert (read.strata.by_answer(safe.positives).sum(axis=1) == safe.rows).all()
     true, shown = evaluate(exact, read), evaluate(safe, read)
     pairs = [(true.accuracy, shown.accuracy)]
-    for name, each in shown.classes.items():
-        pairs += [(true.classes[name].recall, each.recall)]
-        pairs += [(true.classes[name].precision, each.precision)]
+    for name, each in shown.by_class.items():
+        pairs += [(true.by_class[name].recall, each.recall)]
+        pairs += [(true.by_class[name].precision, each.precision)]
     assert all(b.value is None or abs(a.value - b.value) <= 0.05 for a, b in pairs)
 
 
@@ -124,7 +124,7 @@ def test_many_small_strata_neither_pull_accuracy_down_nor_make_up_a_gap():
     exact = counted(read.strata, group, labels, labels)
     shown = evaluate(publishable(exact, read.strata), read)
     assert shown.accuracy.rows - shown.accuracy.count == 2  # of the 32 who were moved
-    gap = {name: each.attributes["s"].gaps for name, each in shown.classes.items()}
+    gap = {name: each.attributes["s"].gaps for name, each in shown.by_class.items()}
     assert (gap["I"]["equal-opportunity"], gap["J"]["equal-opportunity"]) == (0, None)
     assert gap["J"]["spd"] == pytest.approx(9 / 47 - 1 / 10)
     assert list(shown.confusion) == ["I"]

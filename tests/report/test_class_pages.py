@@ -44,7 +44,7 @@ def test_a_runs_pages_name_each_class_and_the_widest_gap_and_never_a_yes(run, tm
     write_run(run, tmp_path)
     assert load_result(tmp_path).evaluation == run.result.evaluation
     show_run(run, tmp_path)
-    page, classes = render_report(run.result, run.model), run.result.evaluation.classes
+    page, classes = render_report(run.result, run.model), run.result.evaluation.by_class
     assert "<b>mild" not in page
     widest = max(classes, key=lambda name: classes[name].attributes["sex"].gaps["spd"])
     for text in (text_of(page), render_card(run.result, run.model), capsys.readouterr().out):
@@ -65,8 +65,8 @@ def test_without_groups_a_class_of_a_few_held_out_people_is_in_no_count():
     rare = pl.when(pl.int_range(pl.len()) < 14).then(pl.lit("rare")).otherwise("ill")
     run = train_on(graded().with_columns(ill=rare), sensitive=(), tolerate=0, **QUICK)
     held_out, training = run.result.evaluation, run.result.training
-    assert 0 < 14 - training.classes["rare"].recall.rows < 5
-    assert (held_out.classes["rare"].recall.rows, held_out.rows + training.rows) == (0, 2400)
+    assert 0 < 14 - training.by_class["rare"].recall.rows < 5
+    assert (held_out.by_class["rare"].recall.rows, held_out.rows + training.rows) == (0, 2400)
     assert list(run.result.evaluation.confusion) == CLASSES
     assert "A class with too few rows is left out." in render_report(run.result, run.model)
 
@@ -90,7 +90,7 @@ def test_an_audit_equals_the_figures_of_the_pooled_rows(run, tmp_path, capsys):
     assert (found.verdict, found.bound > gap) == ("missed", True)
     ratio = demographic_parity_ratio(labels == "well", answers == "well", **sex)
     assert found.evaluation.attributes["sex"].disparate_impact == pytest.approx(ratio)
-    recalls = [each.recall.value for each in found.evaluation.classes.values()]
+    recalls = [each.recall.value for each in found.evaluation.by_class.values()]
     assert recalls == pytest.approx(recall_score(labels, answers, average=None))
     assert found.comparison.changed.value == pytest.approx(np.mean(answers != others))
     gain = np.mean(others == labels) - np.mean(answers == labels)

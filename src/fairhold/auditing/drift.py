@@ -21,10 +21,8 @@ def outcome_shifts(trained: Result, now: Evaluation) -> Iterator[Shift]:
     before = trained.evaluation
     shared = [name for name in before.attributes if name in now.attributes]
     rates: list[_Pair] = [("Accuracy", before.accuracy, now.accuracy)]
-    for answer, then, own in zip(
-        now.classes or [None], *map(_by_class, (before, now)), strict=True
-    ):
-        rates += _rates(answer, then, own, shared)
+    for answer, own in (now.by_class or {"": now}).items():
+        rates += _rates(answer, before.by_class.get(answer, before), own, shared)
     for name, old, new in rates:
         if old and new and old.value is not None and new.value is not None:
             yield Shift("rate", name, old.value, new.value, _apart(old.interval, new.interval))
@@ -36,13 +34,7 @@ def outcome_shifts(trained: Result, now: Evaluation) -> Iterator[Shift]:
                 yield Shift("gap", f"Gap by {name} ({metric})", first, last, notable)
 
 
-def _by_class(evaluation: Evaluation) -> list[Evaluation]:
-    return [*evaluation.classes.values()] or [evaluation]
-
-
-def _rates(
-    answer: str | None, before: Evaluation, now: Evaluation, shared: list[str]
-) -> list[_Pair]:
+def _rates(answer: str, before: Evaluation, now: Evaluation, shared: list[str]) -> list[_Pair]:
     """The rates of one class against the rest, or with no `answer` those of a yes."""
     got, had = (
         (f"the answer {answer}", f"the class {answer}") if answer else ("a yes", "the outcome")

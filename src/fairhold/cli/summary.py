@@ -92,7 +92,7 @@ def _show_figures(result: Assessment) -> None:
     for each in figures.target_gaps(result):
         say(f"  {each.name} {each.value} ({each.aside})")
     say(f"  {wording.operating_point(result)}")
-    if 0 < len(result.evaluation.classes) <= _MOST_CLASSES_LISTED:
+    if 0 < len(result.evaluation.by_class) <= _MOST_CLASSES_LISTED:
         _show(classes.performance(result.evaluation))
 
 

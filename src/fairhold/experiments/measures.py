@@ -101,7 +101,7 @@ def over_seeds(table: pl.DataFrame, by: Sequence[str], figures: Sequence[str]) -
 
 def headline(records: Iterable[Record]) -> dict[str, str]:
     """`HEADLINE`, without the figures of a positive class if no run has one."""
-    if any(record.result and not record.result.evaluation.classes for record in records):
+    if any(record.result and not record.result.evaluation.by_class for record in records):
         return HEADLINE
     return {name: text for name, text in HEADLINE.items() if name not in _OF_A_POSITIVE_CLASS}
 
@@ -125,7 +125,7 @@ def _least_ratio(evaluation: Evaluation) -> float | None:
 
 
 def _positive_rate(evaluation: Evaluation) -> float | None:
-    if evaluation.classes:
+    if evaluation.by_class:
         return None
     if evaluation.positive_rate:  # A result of format 1 has only the groups' rates.
         return evaluation.positive_rate.value

@@ -122,7 +122,7 @@ def _of_many_classes(counts: Counts, reading: Reading) -> Evaluation:
         accuracy=_overall_accuracy(correct, known, counts),
         majority_accuracy=gaps.defined(majority),
         attributes={pair[0].name: over_classes(*pair) for pair in pairs},
-        classes=dict(zip(reading.classes, own, strict=True)),
+        by_class=dict(zip(reading.classes, own, strict=True)),
         confusion=_confusion(counts, own, reading),
     )
 

@@ -33,7 +33,7 @@ def _card_tables(result: Assessment) -> Iterator[Table]:
     evaluation, counts = result.evaluation, figures.may_show_counts(result)
     main = figures.performance(evaluation) + figures.target_gaps(result)
     yield Table(["Figure", "Value", ""], main)
-    if evaluation.classes:
+    if evaluation.by_class:
         yield classes.performance(evaluation)
     if evaluation.confusion:
         yield classes.confusion(evaluation)
@@ -55,7 +55,8 @@ def _context(result: Assessment, model: TrainedModel | None) -> dict[str, object
     else:
         assert model is not None
         subject, names = model.schema.label, model.schema.classes
-    yes = None if result.evaluation.classes else names[1]
+    grouped = wording.has_groups(result)
+    yes = None if result.evaluation.by_class else names[1]
     title = (
         f"A model that predicts {subject}" if model else f"The model behind the column “{subject}”"
     )
@@ -63,9 +64,10 @@ def _context(result: Assessment, model: TrainedModel | None) -> dict[str, object
         "result": result,
         "settings": settings,
         "audited": audited,
-        "grouped": wording.has_groups(result),
+        "grouped": grouped,
+        "kind": "Fairness audit" if audited else f"{'Fairness' if grouped else 'Training'} report",
         "title": title,
-        "many": bool(result.evaluation.classes),
+        "many": bool(result.evaluation.by_class),
         "yes": yes,
         "favourable": settings.favourable or yes,
         "model": model,

@@ -155,7 +155,7 @@ def _other_rows(result: Assessment) -> Iterator[str]:
     if not isinstance(result, Result):
         return
     target, attributes = result.settings.max_gap, result.evaluation.attributes
-    by_class = result.evaluation.classes and result.settings.metrics != ("spd",)
+    by_class = result.evaluation.by_class and result.settings.metrics != ("spd",)
     of_class = " of some class" if by_class else ""
     if result.evaluated_on == "training":
         yield (

@@ -79,7 +79,9 @@ def alternatives(result: Assessment) -> Chart | None:
     if not drawn:
         return None
     lines = [Line("The same scores at other thresholds", "bound", drawn)]
-    if (gap := covered_gap(result)) is not None:
+    covered = [each.covered.gaps for each in result.evaluation.attributes.values()]
+    gap = _largest(gaps[metric] for gaps in covered for metric in result.settings.metrics)
+    if gap is not None:
         lines.append(Line("In use", "estimate", [(gap, 100 * rate.value)], ["In use"]))
     points, target = [point for line in lines for point in line.points], result.settings.max_gap
     x = Axis.covering("Largest gap", [0, target % 1, *(gap for gap, _ in points)])
@@ -105,13 +107,6 @@ def calibration(attribute: AttributeRates) -> Chart | None:
     return Chart("Calibration by group", x, y, lines)
 
 
-def covered_gap(result: Assessment) -> float | None:
-    """The largest gap in `evaluation` among the groups that the verdict covers, if it is known."""
-    attributes, metrics = result.evaluation.attributes.values(), result.settings.metrics
-    gaps = [each.covered.gaps[metric] for each in attributes for metric in metrics]
-    return None if None in gaps else max(gap or 0.0 for gap in gaps)
-
-
 def history(result: Result) -> Chart:
     """The gap and its bound by round, against the target."""
     gaps = [(each.round, each.gap) for each in result.history if each.gap is not None]
@@ -132,7 +127,7 @@ def tradeoff(results: Sequence[Result]) -> Chart:
     drawn = [
         (gap, 100 * result.accuracy, f"{result.settings.max_gap:g}")
         for result in results
-        if (gap := result_gap(result)) is not None and result.accuracy is not None
+        if (gap := _largest(result.gaps.values())) is not None and result.accuracy is not None
     ]
     points = [(gap, accuracy) for gap, accuracy, _ in drawn]
     x = Axis.covering("Largest gap", [0, *(gap for gap, _ in points)])
@@ -141,7 +136,7 @@ def tradeoff(results: Sequence[Result]) -> Chart:
     return Chart("Accuracy against the largest gap", x, y, [line])
 
 
-def result_gap(result: Result) -> float | None:
-    """The largest of a result's gaps. It is undefined if any of them is."""
-    gaps = [gap for gap in result.gaps.values() if gap is not None]
-    return max(gaps) if len(gaps) == len(result.gaps) else None
+def _largest(gaps: Iterable[float | None]) -> float | None:
+    """It is undefined if any of the gaps is."""
+    values = list(gaps)
+    return None if None in values else max(gap or 0.0 for gap in values)

@@ -9,7 +9,7 @@ def recalls(evaluation: Evaluation) -> dict[str, float]:
     """The recall of each class that has one."""
     return {
         name: each.recall.value
-        for name, each in evaluation.classes.items()
+        for name, each in evaluation.by_class.items()
         if each.recall and each.recall.value is not None
     }
 
@@ -24,7 +24,7 @@ def performance(evaluation: Evaluation) -> Table:
             _share(each.positive_rate),
             *map(rate_cell, (each.recall, each.precision) * labelled),
         ]
-        for name, each in evaluation.classes.items()
+        for name, each in evaluation.by_class.items()
     ]
     return Table(
         ["Class", *["Have it"] * labelled, "Get it", *["Recall", "Precision"] * labelled], rows
@@ -34,7 +34,7 @@ def performance(evaluation: Evaluation) -> Table:
 def confusion(evaluation: Evaluation) -> Table:
     """For each true class, the share of its rows that gets each answer."""
     return Table(
-        ["True class", *evaluation.classes],
+        ["True class", *evaluation.by_class],
         [[name, *map("{:.0%}".format, shares)] for name, shares in evaluation.confusion.items()],
     )
 

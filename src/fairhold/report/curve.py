@@ -57,7 +57,7 @@ def footnote(results: Sequence[Result]) -> str:
     shares = " at the population shares" if first.settings.population else ""
     return (
         f"Accuracy and gaps are on {first.evaluated_on} rows. "
-        f"{'Each gap is the largest over the classes. ' * bool(first.evaluation.classes)}"
+        f"{'Each gap is the largest over the classes. ' * bool(first.evaluation.by_class)}"
         f"The training gap is as reported{shares}, "
         f"then the most it could be if {first.tolerate} of the {len(first.clients)} clients lied."
     )

@@ -45,7 +45,7 @@ def performance(evaluation: Evaluation) -> list[Figure]:
                 ),
                 Figure("Precision", percent(evaluation.precision.value), "of the yeses are right"),
             ]
-    if (recalls := classes.recalls(evaluation)) and len(recalls) == len(evaluation.classes):
+    if (recalls := classes.recalls(evaluation)) and len(recalls) == len(evaluation.by_class):
         lowest, mean = min(recalls, key=recalls.__getitem__), fmean(recalls.values())
         found += [
             Figure("Mean recall", percent(mean), "with every class weighed alike"),

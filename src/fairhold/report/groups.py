@@ -15,7 +15,7 @@ _TOO_FEW = "none, or too few"
 
 def rates(result: Assessment, name: str, *, counts: bool = True) -> list[Table]:
     """The tables of one attribute's groups. Without `counts`, none tells a group's size."""
-    if result.evaluation.classes:
+    if result.evaluation.by_class:
         return [_sizes(result, name), _rates_by_class(result, name), _gaps_by_class(result, name)]
     tables = [_selection(result, name, counts)]
     if result.evaluation.accuracy.rows:
@@ -27,7 +27,7 @@ def widest_class(evaluation: Evaluation, name: str, metrics: Sequence[Metric]) -
     """Of more than two classes, the one with an attribute's largest gap, if any has a gap."""
     sizes = {
         answer: size
-        for answer, each in evaluation.classes.items()
+        for answer, each in evaluation.by_class.items()
         if (size := max(each.attributes[name].covered.gaps[metric] or 0 for metric in metrics))
     }
     return max(sizes, key=sizes.__getitem__, default=None)
@@ -46,7 +46,10 @@ def gaps(result: Assessment, name: str) -> Table:
     if isinstance(result, Result) and result.evaluated_on == "held-out":
         small = ", without small groups" * bool(attribute.without_small)
         columns[f"Training rows{small}"] = result.training.attributes[name].covered
-    metrics, largest = _known_metrics(result), "Largest gap" if result.evaluation.classes else "Gap"
+    metrics, largest = (
+        _known_metrics(result),
+        "Largest gap" if result.evaluation.by_class else "Gap",
+    )
     rows = [
         [
             f"{largest} in {METRIC_NAMES[metric]}",
@@ -130,7 +133,7 @@ def _rates_by_class(result: Assessment, name: str) -> Table:
             rate_cell(each.positive_rate),
             *map(rate_cell, (each.true_positive_rate, each.false_positive_rate) * labelled),
         ]
-        for answer, own in result.evaluation.classes.items()
+        for answer, own in result.evaluation.by_class.items()
         for each in own.attributes[name].groups
     ]
     return Table(["Class", name, "Get it", *["Recall", "Get it wrongly"] * labelled], rows)
@@ -141,13 +144,13 @@ def _gaps_by_class(result: Assessment, name: str) -> Table:
     evaluation, metrics = result.evaluation, _known_metrics(result)
     rows = [
         [answer, *(_gap(each.attributes[name].covered, metric, result) for metric in metrics)]
-        for answer, each in evaluation.classes.items()
+        for answer, each in evaluation.by_class.items()
     ]
     widest = widest_class(evaluation, name, result.settings.metrics)
     return Table(
         ["Class", *(f"Gap in {METRIC_NAMES[metric]}" for metric in metrics)],
         rows,
-        [at for at, answer in enumerate(evaluation.classes) if answer == widest],
+        [at for at, answer in enumerate(evaluation.by_class) if answer == widest],
     )
 
 

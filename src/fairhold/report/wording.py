@@ -77,17 +77,19 @@ def has_target(result: Assessment) -> bool:
 
 def has_favourable(result: Assessment) -> bool:
     """Whether some answer is the one that people want. Of two, one always is."""
-    return not result.evaluation.classes or result.settings.favourable is not None
+    return not result.evaluation.by_class or result.settings.favourable is not None
 
 
 def by_answer(evaluation: Evaluation) -> dict[str, Evaluation]:
     """The figures of each counted answer against the rest, by the words for that answer."""
-    return {f"“{name}”": each for name, each in evaluation.classes.items()} or {"a yes": evaluation}
+    return {f"“{name}”": each for name, each in evaluation.by_class.items()} or {
+        "a yes": evaluation
+    }
 
 
 def constant_answer(evaluation: Evaluation) -> str:
     """The rule that any model should beat."""
-    return f"always giving the {'commonest' if evaluation.classes else 'commoner'} answer"
+    return f"always giving the {'commonest' if evaluation.by_class else 'commoner'} answer"
 
 
 def grade(result: Assessment) -> str:
@@ -135,7 +137,7 @@ def target(result: Assessment) -> str:
     """What the model is held to."""
     settings = result.settings
     metrics = " and ".join(METRIC_NAMES[each] for each in settings.metrics)
-    metrics += " for every class" * bool(result.evaluation.classes)
+    metrics += " for every class" * bool(result.evaluation.by_class)
     parts = [f"a gap of at most {settings.max_gap:g} in {metrics}"] * (settings.max_gap < 1)
     if settings.min_ratio:
         parts.append(f"a ratio of at least {settings.min_ratio:g}")
@@ -214,7 +216,7 @@ def evaluated_rows(result: Assessment) -> str:
 
 def operating_point(result: Assessment) -> str:
     """Who gets a yes, or which class."""
-    if classes := result.evaluation.classes:
+    if classes := result.evaluation.by_class:
         return f"The answer is whichever of {len(classes)} classes scores highest."
     settings, rate = result.settings, result.evaluation.positive_rate
     if isinstance(result, Audit):
@@ -232,7 +234,7 @@ def operating_point(result: Assessment) -> str:
 
 def weights(result: Assessment) -> str:
     """What a linear model's weights are."""
-    classes = len(result.evaluation.classes)
+    classes = len(result.evaluation.by_class)
     logit = "a class's logit less the mean logit" if classes else "the score's log-odds"
     text = f"Each figure is what a value adds to {logit}, against the training rows' average."
     if classes > CLASSES_EXPLAINED:
