@@ -90,11 +90,9 @@ class Counts:
         """The same change to every array. It must act on the last axes, and keep the first."""
         answers = self.positives.reshape(*self.rows.shape, -1)
         changed = np.moveaxis(change(np.moveaxis(answers, -1, 0)), 0, -1)
-        others = ("rows", "weight", "squares", "above", "relabelled")
-        return Counts(
-            positives=changed.reshape(*changed.shape[:-2], -1),
-            **{name: change(getattr(self, name)) for name in others},
-        )
+        rows, weight, squares = map(change, (self.rows, self.weight, self.squares))
+        positives = changed.reshape(*changed.shape[:-2], -1)
+        return Counts(rows, weight, squares, positives, change(self.above), change(self.relabelled))
 
     def __add__(self, other: "Counts") -> "Counts":
         names = (field.name for field in fields(self))
