@@ -90,9 +90,11 @@ class LinearModel(CompiledModel):
         """From the Hessian's last column, Σ σ'(z)·φ(x), as if the columns were uncorrelated.
 
         `damping` is added to H's diagonal, so that noise cannot throw a weakly held weight far.
+        The intercept's entry is at least as much.
         """
         total = float(column[-1])
-        means, diagonal = column[:-1] / total, np.maximum(column[:-1], 0)
+        floored = max(total, damping)
+        means, diagonal = column[:-1] / floored, np.maximum(column[:-1], 0)
         diagonal[: self.quantities] = total
         centred = self.centred_curvature(diagonal, parameters[:-1], damping)
         # Raising all of a one-hot column's weights against the intercept changes no logit, so
@@ -113,7 +115,7 @@ class LinearModel(CompiledModel):
 
         def solve(vectors: Floats) -> Floats:
             weights = centred.solve(vectors[..., :-1] - vectors[..., -1:] * means)
-            intercept = vectors[..., -1] / total - weights @ means
+            intercept = vectors[..., -1] / floored - weights @ means
             return np.concatenate([weights, intercept[..., None]], axis=-1)
 
         return Curvature(solve, centred.freedom + 1, prior)
