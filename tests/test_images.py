@@ -118,11 +118,11 @@ def test_what_is_for_tables_refuses_a_model_of_images():
 
 def test_the_commands_train_and_predict(tmp_path):
     file, run, out = (str(tmp_path / name) for name in ("digits.npz", "run", "out.csv"))
-    np.savez(file, **FEW)
+    np.savez(file, images=IMAGES, labels=LABELS)
     for command in (["train", file, "--out", run], ["predict", run, file, "--out", out]):
         done = CliRunner().invoke(main, command, catch_exceptions=False)
         assert done.exit_code == 0, done.output
-    assert (pl.read_csv(out)["prediction"].to_numpy() == FEW["labels"]).mean() > 0.8
+    assert (pl.read_csv(out)["prediction"].to_numpy() == LABELS).mean() > 0.8
 
 
 def test_a_sweep_of_ten_classes_runs_and_resumes(tmp_path):
