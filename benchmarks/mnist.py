@@ -87,22 +87,31 @@ device = click.option("--device", default="cpu")
 
 @main.command()
 @click.option("--rounds", default=100)
-@click.option("--tuned-rounds", default=3, help="ByzFL's rounds under a tuned attack.")
+@click.option("--tuned-rounds", default=2, help="ByzFL's rounds under a tuned attack.")
 @click.option("--attackers", default=3)
 @click.option("--seed", default=100)
 @click.option("--threads", default=1)
 @click.option("--cpu-time", is_flag=True, help="For a busy machine, in place of the clock.")
 @click.option("--only", default="", help="Only the runs whose 'method attack' has this text.")
+@click.option("--one-batch", is_flag=True, help="Each client holds one batch, so no luck differs.")
 @similarity
 @device
-def speed(rounds, tuned_rounds, attackers, seed, threads, cpu_time, only, similarity, device):
-    """Time whole runs, from arrays to test accuracy, on ByzFL's own module."""
+def speed(
+    rounds, tuned_rounds, attackers, seed, threads, cpu_time, only, one_batch, similarity, device
+):
+    """Time whole runs, from arrays to test accuracy, on ByzFL's own module.
+
+    Under attack, a short run's accuracy depends much on the batches that it happens to draw.
+    """
     import mnist_byzfl
     from threadpoolctl import threadpool_limits
 
     torch.set_num_threads(threads)
     threadpool_limits(threads)
     clock, data = time.process_time if cpu_time else time.perf_counter, federation(similarity, seed)
+    if one_batch:
+        every = len(data[0][0][1]) // TRAINING["batch_size"]
+        data = [(images[::every], labels[::every]) for images, labels in data[0]], data[1]
 
     def timed(train, rounds, *arguments):
         start, accuracy = clock(), train(*arguments)
