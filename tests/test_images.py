@@ -116,6 +116,12 @@ def test_what_is_for_tables_refuses_a_model_of_images():
         to_onnx(model)
 
 
+@pytest.mark.parametrize("privacy", [{"protect": True}, {"privacy_epsilon": 3.0}])
+def test_nothing_moves_test_images_into_training(privacy):
+    with pytest.raises(InputError, match="images"):
+        train(WITH_TEST, method="stratified", **privacy)
+
+
 def test_the_commands_train_and_predict(tmp_path):
     file, run, out = (str(tmp_path / name) for name in ("digits.npz", "run", "out.csv"))
     np.savez(file, images=IMAGES, labels=LABELS)

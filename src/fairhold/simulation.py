@@ -79,6 +79,8 @@ def simulate(
     attack = build_attack(settings) if settings.attack else Attack()
     split = Split(sites) if isinstance(sites, Sites) else sites or _load(settings)
     sites = split.sites
+    if sites.images:
+        sites.images.check_privacy(settings)
     settings = asked = replace(settings, **data_settings(sites.settings))
     tolerate = settings.tolerated(len(sites.names))
     is_attacker = draw_attackers(settings, len(sites.names))

@@ -8,6 +8,7 @@ import msgspec
 import polars as pl
 
 from fairhold.data import meps
+from fairhold.data.images import holds_images
 from fairhold.errors import InputError, unknown
 from fairhold.schema.declared import declared_schema
 from fairhold.settings import Settings
@@ -164,6 +165,8 @@ def with_defaults(settings: Settings) -> Settings:
 def read_data(data: str, settings: Settings) -> tuple[Path, pl.DataFrame]:
     """The file that a data set's name or a path stands for, and its rows."""
     path = _locate(data)
+    if holds_images(path):
+        raise InputError(f"{path.name} is a file of images, and this takes a table.")
     frame = read_table(path, settings.encoding)
     if meps.is_raw(frame) and Columns(frame).get(settings.label or "") is None:
         frame = meps.derive(frame)

@@ -32,10 +32,17 @@ class Images:
     table: pl.DataFrame
     is_test: Bools
 
+    def check_privacy(self, settings: Settings) -> None:
+        """Refuse what would hold out other rows than the test set, or read the classes freely."""
+        if settings.privacy_epsilon:
+            raise InputError("A privacy budget is for tables, not images.")
+        if settings.protect and self.is_test.any():
+            raise InputError("--protect chooses the held-out rows, so it takes no test images.")
+
     def complete(self, settings: Settings) -> Settings:
         """Fill in what the arrays' names imply."""
-        if settings.schema or settings.privacy_epsilon:
-            raise InputError("A declared schema and a privacy budget are for tables, not images.")
+        if settings.schema:
+            raise InputError("A declared schema is for tables, not images.")
         multiclass, classes = settings.positive is None, settings.classes
         if multiclass and not classes:  # under label skew, one client may hold all of a class
             classes = tuple(self.table["label"].unique().sort().cast(pl.String))

@@ -56,7 +56,12 @@ def load_with_outlier(settings: Settings, outlier: Outlier, place: int | None = 
     if not outlier:
         return load_sites(settings)
     sites = load_sites(replace(settings, clients=max(settings.clients - 1, 1)))
-    if len(sites.sources) > 1 or sites.settings.client_column or settings.clients < 2:
+    if (
+        len(sites.sources) > 1
+        or sites.images
+        or sites.settings.client_column
+        or settings.clients < 2
+    ):
         raise InputError("An outlier site needs one table, split by Dirichlet among 2 or more.")
     chosen = np.ones(len(sites.client), bool)
     for column, selections in outlier.items():
