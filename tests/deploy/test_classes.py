@@ -1,5 +1,7 @@
 """Deployments with three classes, under the default policy."""
 
+import dataclasses
+
 import numpy as np
 import polars as pl
 import pytest
@@ -8,6 +10,7 @@ from msgspec.structs import replace
 from fairhold.deploy.policy import Policy
 from fairhold.deploy.protocol import Refusal, Refused
 from fairhold.deploy.site.drill import Drill
+from fairhold.deploy.site.preview import preview
 from fairhold.settings import Settings
 from fairhold.storage import pack
 
@@ -63,6 +66,13 @@ def test_a_declared_class_is_kept_and_a_sign_flipper_is_caught(bench):
     run = bench.train(classes=[*CLASSES, "own"], rounds=4)
     assert run.model.schema.classes == (*CLASSES, "own")
     assert [client.name for client in run.result.clients if client.excluded] == ["d"]
+
+
+def test_a_site_of_one_class_can_preview(bench, tmp_path):
+    site, _ = bench.sites["a"]
+    people(600, 0).filter(pl.col("band") == "low").write_csv(tmp_path / "one.csv")
+    table = dataclasses.replace(site.table, path=tmp_path / "one.csv")
+    assert preview(site.bundle, table, "stratified").summary.classes == ("low",)
 
 
 @pytest.mark.parametrize("multiclass", [False, True])

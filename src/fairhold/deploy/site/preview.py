@@ -16,6 +16,7 @@ from fairhold.objectives.strata import Strata
 from fairhold.privacy.ledger import Ledger
 from fairhold.privacy.settings import PrivacySettings
 from fairhold.schema.agreement import agree
+from fairhold.schema.classes import class_key, in_class_order
 from fairhold.schema.groups import parse_spec
 from fairhold.schema.summary import Summary
 from fairhold.settings import Settings
@@ -41,6 +42,8 @@ def preview(bundle: Bundle, table: Table, method: str) -> Preview:
     except Refused as refused:
         raise InputError(f"This site would refuse the run. {refused}") from None
     sites, summary = disclosure.sites, disclosure.summary()
+    if settings.multiclass:
+        settings = replace(settings, classes=_own_classes(summary))
     with PrivacySettings.of(settings).explaining_no_schema():
         schema = agree([summary], settings, 0)
     replies: dict[str, Fields] = {}
@@ -58,3 +61,9 @@ def preview(bundle: Bundle, table: Table, method: str) -> Preview:
     used = {columns[name] for name in (*named, *(parse_spec(s)[0] for s in settings.sensitive))}
     withheld = [cells.name for cells in columns if cells not in used]
     return Preview(summary, withheld, schema.strata, replies)
+
+
+def _own_classes(summary: Summary) -> tuple[str, ...]:
+    """The classes that the site names, with stand-ins for other sites' if it names too few."""
+    named = in_class_order({class_key(name): name for name in summary.classes if name}.values())
+    return (*named, *("(another class)", "(one more class)")[: max(0, 2 - len(named))])
