@@ -5,7 +5,7 @@
 
 It departs from ByzFL's default configuration in these ways:
 
-- There are 4,000 training and 1,000 test images, 200 rounds or fewer in place of 800, one seed in
+- There are 4,000 training and 1,000 test images, 120 rounds or fewer in place of 800, one seed in
   place of three, and one degree of skew in place of four.
 - The accuracy is that of the last round, not of the round that does best on a validation set.
 - Each batch is drawn afresh, where ByzFL walks through a shuffled epoch.
@@ -143,7 +143,7 @@ def speed(
 
 @main.command()
 @click.option("--out", default="mnist-table", type=click.Path(path_type=Path))
-@click.option("--rounds", default=200)
+@click.option("--rounds", default=120)
 @click.option("--method", "methods", multiple=True, default=METHODS)
 @click.option("--attack", "attacks", multiple=True, default=ATTACKS)
 @click.option("--attackers", "counts", multiple=True, default=(1, 2, 3, 4))
