@@ -107,6 +107,9 @@ def _without_threshold(
     )
     shares = strata.by_label(mix).sum(axis=0)
     answer = int(shares.argmax() if len(believed) == 1 else voted_label(server))
+    held = strata.by_label(believed).sum(axis=1)
+    # Where the sets disagree on the commonest class, no constant model is known to be a good one.
+    strict = server.setup.model.has_intercept and (sets.least(held[:, [answer]] - held) >= 0).all()
     best, most = None, -np.inf
     if server.setup.model.has_intercept:
         best, most = constant(answer, pooled.mix, server), shares[answer]
@@ -118,7 +121,7 @@ def _without_threshold(
         gain = accuracy(mix, strata.per_entry(mix) * yeses) - pairs.prices @ pairs.excess.clip(0)
         differs = (yeses - np.tile(np.equal(strata.answers, answer), len(strata)))[:, None]
         wins = _wins(differs, strata.right.ravel(), strata.per_entry(believed), sets)[0]
-        if gain > most and (wins or not server.setup.model.has_intercept):
+        if gain > most and (wins or not strict):
             centred = _centred(parameters, report, pooled, server)
             best, most = Decision(centred, UNCHANGED, covered), gain
     assert best is not None
