@@ -96,5 +96,5 @@ class Multinomial(LinearModel):
 
 
 def _joined(by_class: Sequence[Floats] | Floats) -> Floats:
-    table = np.stack(list(by_class), axis=-1)
+    table = np.moveaxis(np.asarray(by_class), 0, -1)
     return table.reshape(*table.shape[:-2], table.shape[-2] * table.shape[-1])

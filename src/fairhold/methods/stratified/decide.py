@@ -1,6 +1,6 @@
 """Decide: choose the threshold on hard counts. Each constant answer is a candidate."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
 from statistics import NormalDist
@@ -10,6 +10,7 @@ import numpy as np
 
 from fairhold.arrays import Bools, Floats, ratio
 from fairhold.errors import RunError
+from fairhold.federation.messages import Task
 from fairhold.federation.release import DECISION, GRID
 from fairhold.federation.server import Server
 from fairhold.methods.constant import voted_label
@@ -30,6 +31,7 @@ from fairhold.objectives.strata import BINARY
 
 GIANT = 20.0
 """The constant answer must lose even if f clients hold this many times the median one's rows."""
+BONUSES = 2.0 ** np.arange(-3, 3)
 THRESHOLDS = np.concatenate([[-np.inf], GRID, [np.inf]])
 
 
@@ -42,8 +44,10 @@ class Decision(NamedTuple):
     """As in `worst_pairs`. `None` for the constant model, whose gap rests on no report."""
 
 
-def decide(state: StratifiedState, report: Report, pooled: Pool, server: Server) -> Decision:
-    """The best of the models that the counts cover, and the constant one."""
+def decide(
+    state: StratifiedState, report: Report, pooled: Pool, counting: Task, server: Server
+) -> Decision:
+    """The best model within reach, or the constant one. `counting` asks for a model's yeses."""
     setup, claims = server.setup, server.claims(REPORT, report.positives, state.disproved)
     if not pooled.mix.any():  # no cell is large enough to send a vector
         if not ((usable := state.usable(claims)).any() and setup.model.has_intercept):
@@ -52,7 +56,7 @@ def decide(state: StratifiedState, report: Report, pooled: Pool, server: Server)
         return constant(int(setup.strata.by_label(mix).sum(axis=0).argmax()), mix, server)
     if setup.strata.classes == BINARY and setup.model.has_intercept:
         return _at_best_threshold(report, pooled, state.optimism, state.disproved, server)
-    return _without_threshold(state, report, pooled, server)
+    return _without_threshold(state, report, pooled, counting, server)
 
 
 def _at_best_threshold(
@@ -98,34 +102,53 @@ def constant(answer: int, mix: Floats, server: Server) -> Decision:
 
 
 def _without_threshold(
-    state: StratifiedState, report: Report, pooled: Pool, server: Server
+    state: StratifiedState, report: Report, pooled: Pool, counting: Task, server: Server
 ) -> Decision:
     """Choose among the last model, the last that met every constraint, and the constant one."""
-    strata, mix = server.setup.strata, pooled.mix / pooled.mix.sum()
-    believed, sets = _mixes(
-        pooled, server.claims(REPORT, report.positives, state.disproved).sets, server
-    )
-    shares = strata.by_label(mix).sum(axis=0)
-    answer = int(shares.argmax() if len(believed) == 1 else voted_label(server))
-    held = strata.by_label(believed).sum(axis=1)
+    setup, strata, mix = server.setup, server.setup.strata, pooled.mix / pooled.mix.sum()
+    sets = server.claims(REPORT, report.positives, state.disproved).sets
+    rows, sets = _mixes(pooled, sets, server)
+    shares, held = strata.by_label(mix).sum(axis=0), strata.by_label(rows).sum(axis=1)
+    answer = int(shares.argmax() if len(rows) == 1 else voted_label(server))
     # Where the sets disagree on the commonest class, no constant model is known to be a good one.
-    strict = server.setup.model.has_intercept and (sets.least(held[:, [answer]] - held) >= 0).all()
-    best, most = None, -np.inf
-    if server.setup.model.has_intercept:
-        best, most = constant(answer, pooled.mix, server), shares[answer]
-    last = Candidate(report.parameters, report.positives, pooled.reference_yeses)
-    for parameters, positives, reference_yeses in filter(None, (last, state.feasible)):
+    strict = setup.model.has_intercept and (sets.least(held[:, [answer]] - held) >= 0).all()
+    choices = (
+        {shares[answer]: constant(answer, pooled.mix, server)} if setup.model.has_intercept else {}
+    )
+
+    def meets_target(candidate: Candidate) -> bool:
+        parameters, positives, reference_yeses = candidate
         claims = server.claims(REPORT, positives, state.disproved)
         yeses = _pooled_survival(strata.by_answer(positives), pooled, claims.sets, server).ravel()
         pairs, covered = worst_pairs(claims, reference_yeses, pooled, state.optimism, server)
         gain = accuracy(mix, strata.per_entry(mix) * yeses) - pairs.prices @ pairs.excess.clip(0)
         differs = (yeses - np.tile(np.equal(strata.answers, answer), len(strata)))[:, None]
-        wins = _wins(differs, strata.right.ravel(), strata.per_entry(believed), sets)[0]
-        if gain > most and (wins or not strict):
+        if not strict or _wins(differs, strata.right.ravel(), strata.per_entry(rows), sets)[0]:
             centred = _centred(parameters, report, pooled, server)
-            best, most = Decision(centred, UNCHANGED, covered), gain
-    assert best is not None
-    return best
+            choices.setdefault(gain, Decision(centred, UNCHANGED, covered))
+        return bool((pairs.excess <= 0).all())
+
+    if not meets_target(Candidate(report.parameters, report.positives, pooled.reference_yeses)):
+        if state.feasible:
+            meets_target(state.feasible)
+        if setup.model.has_intercept and not setup.noise.rounds:  # a budget has no rounds to spare
+            any(map(meets_target, _towards_constant(report, answer, counting, server)))
+    return choices[max(choices)]
+
+
+def _towards_constant(
+    report: Report, answer: int, counting: Task, server: Server
+) -> Iterator[Candidate]:
+    """The model with more and more added to one class's logit, which in the end closes any gap."""
+    for bonus in BONUSES:
+        moved = replace(report, parameters=report.parameters.copy())
+        moved.parameters[answer - server.setup.model.outputs] += bonus
+        replies = server.ask(counting, moved.parameters, threshold=report.threshold)
+        server.require_majority(replies, len(server.names))
+        positives = replies.spread("positives", len(server.names), np.nan)
+        yield Candidate(
+            moved.parameters, positives, at_reference(REPORT, moved, server)["positives"]
+        )
 
 
 def _centred(parameters: Floats, report: Report, pooled: Pool, server: Server) -> Floats:

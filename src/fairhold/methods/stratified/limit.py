@@ -77,7 +77,7 @@ def vector_weights(
     if (alone := (held & ~shared).any(axis=1)).any():
         for own in np.equal.outer(range(strata.classes), strata.labels):
             if (holders := held[:, own].any(axis=1)).any():
-                sums = np.einsum("is,isd->id", rows * own, values)[holders]
+                sums = np.einsum("is,isd->id", rows[:, own], values[:, own])[holders]
                 centre[own & ~shared] = coordinate_median(sums / (rows @ own)[holders, None])
         least = scaled * ~shared @ lengths(centre[:, None]) / (2 * min(alone.sum(), sets.tolerate))
     # A block of clients at a time stays in the processor's cache.

@@ -74,11 +74,10 @@ class Stratified(Method[StratifiedState]):
         )
 
     def step(self, state: StratifiedState, server: Server) -> StratifiedState:
-        steps = self.steps(server)
-        advance = sketched.advance if self.sketches(server.setup) else _advance
-        report, pooled = advance(state, server, steps)
+        steps, sketches = self.steps(server), self.sketches(server.setup)
+        report, pooled = (sketched.advance if sketches else _advance)(state, server, steps)
         if state.done or state.step + 1 >= steps or not pooled.mix.any():
-            decision = decide(state, report, pooled, server)
+            decision = decide(state, report, pooled, COUNT if sketches else REPORT, server)
             state.done, (state.parameters, state.calibration, state.covered) = True, decision
         return state
 
