@@ -14,7 +14,14 @@ from fairhold.methods.stratified import limit
 from fairhold.methods.stratified.check import Report
 from fairhold.methods.stratified.guarantee import PRICE, TOLERANCE, worst_pairs
 from fairhold.methods.stratified.pool import Pool, pool
-from fairhold.methods.stratified.sketches import COMMIT, COUNT, SKETCH, sketch, squared_size
+from fairhold.methods.stratified.sketches import (
+    COMMIT,
+    COUNT,
+    MOMENTUM,
+    SKETCH,
+    sketch,
+    squared_size,
+)
 from fairhold.methods.stratified.state import Candidate, StratifiedState
 from fairhold.metrics.bound import Claims
 from fairhold.metrics.sets import Sets
@@ -24,15 +31,17 @@ STEPS = 1000
 LEARNING_RATE = 0.5
 COUNTS = 50, 10
 """How often in a run all rows are counted, with a target and without one."""
-GAIN = 4.0
+GAIN = 2.0
 """A multiplier rises by this times its pair's excess and the smaller group's share of the rows."""
 
 
 def advance(state: StratifiedState, server: Server, steps: int) -> tuple[Report, Pool]:
     """Examine the present model and, unless this is the last round, step from it."""
     setup, clients, settings = server.setup, len(server.names), server.setup.settings
-    looks = COUNTS[not setup.constraints]
-    report, due = state.last, not (steps - 1 - state.step) % max(steps // looks, 1)
+    # A count shows nothing new until the clients' moving averages have turned over.
+    memory = round(1 / (1 - (settings.momentum or MOMENTUM)))
+    interval = max(steps // COUNTS[not setup.constraints], memory)
+    report, due = state.last, not (steps - 1 - state.step) % interval
     report = _counted(state, server) if due or report is None else report
     counting = report is not state.last
     claims = server.claims(COUNT, report.positives)
@@ -111,7 +120,7 @@ def _counted(state: StratifiedState, server: Server) -> Report:
 def _ascend(
     state: StratifiedState, claims: Claims, pooled: Pool, report: Report, server: Server
 ) -> None:
-    """Move each multiplier by its excess. The push adds that move again, which damps the swing."""
+    """Move each multiplier by its excess. The push runs two moves ahead, which damps the swing."""
     pairs, state.covered = worst_pairs(claims, pooled.reference_yeses, pooled, None, server)
     if (pairs.excess <= 0).all():
         state.feasible = Candidate(report.parameters, report.positives, pooled.reference_yeses)
@@ -120,4 +129,5 @@ def _ascend(
     multipliers = (earlier + moves).clip(0, pairs.prices)
     state.multipliers = dict(zip(pairs.keys.tolist(), multipliers.tolist(), strict=True))
     shares = server.setup.strata.per_entry(pooled.mix / pooled.mix.sum())
-    state.pushes = ratio((multipliers + moves).clip(0, pairs.prices) @ pairs.cells.sum(1), shares)
+    pushed = (multipliers + 2 * moves).clip(0, pairs.prices)
+    state.pushes = ratio(pushed @ pairs.cells.sum(axis=1), shares)
