@@ -9,7 +9,7 @@ import numpy as np
 
 from fairhold.arrays import Bools, Floats, ratio
 from fairhold.coordinator.measurement import logit_grid, measure
-from fairhold.coordinator.verdict import judge
+from fairhold.coordinator.verdict import judge, refutation
 from fairhold.federation.loop import Course
 from fairhold.federation.messages import Replies, Task
 from fairhold.federation.method import Findings, State
@@ -142,10 +142,8 @@ def assess(
     last = replies.spread("positives", clients, np.nan)
     never_used = [client for client in server.roll.refusals if not state.influence[client]]
     tally = Tally.of(server, EVALUATION, last, [*state.excluded, *never_used], state.disproved)
-    verdict, estimate, own, new, doubted = _fairness(tally, replies, findings, state.parameters)
-    if refuted := _refuted(server, state.disproved) * (not findings.constant):
-        own, new = replace(own, gap=1.0, ratio=own.ratio and 0.0, met=False), None
-        verdict = "unverified" if verdict == "certified" else verdict
+    verdict, estimate, own, new, doubted = _fairness(tally, replies, findings, state)
+    refuted = [] if findings.constant else refutation(server, state.disproved)
 
     # A simulation knows who is honest, and is scored on their rows whatever the method kept.
     scored = tally.kept if attackers is None else tally.answered & ~attackers
@@ -200,29 +198,18 @@ def assess(
 
 
 def _fairness(
-    tally: Tally, replies: Replies, findings: Findings, parameters: Floats
+    tally: Tally, replies: Replies, findings: Findings, state: State
 ) -> tuple[Verdict, float, Guarantee, Guarantee | None, Sequence[int]]:
     """The verdict, the estimate, both guarantees, and the clients that the verdict rests on."""
     if not tally.server.setup.constraints:
         return "unmeasured", np.nan, Guarantee(1.0, None, False, {}), None, ()
-    own, new, certified = judge(tally.server, tally.claims, replies, findings, parameters)
+    own, new, certified = judge(tally.server, tally.claims, replies, findings, state)
     doubted = () if own.met else findings.limited[: tally.claims.sets.tolerate]
     estimate = 0.0 if findings.constant else tally.estimate(doubted)
     if certified:
         return "certified", estimate, own, new, ()
     verdict: Verdict = "unverified" if own.met or not tally.missed(doubted) else "missed"
     return verdict, estimate, own, new, doubted
-
-
-def _refuted(server: Server, disproved: Sequence[int]) -> list[str]:
-    """A note, if the run has itself shown an assumption of the bound to be false."""
-    if len(disproved) <= server.tolerate and set(disproved).isdisjoint(server.anchors.trusted):
-        return []
-    names = ", ".join(server.names[client] for client in disproved)
-    return [
-        f"The reports of {names} were proved false, which --tolerate or --trust had ruled out. "
-        "So no bound holds. Mend or remove those clients, and train again."
-    ]
 
 
 def _with_standing(

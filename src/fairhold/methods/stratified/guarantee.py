@@ -3,8 +3,9 @@
 The objective is the loss plus a price for each unit by which a pair passes its limit.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,9 @@ BENEFIT_OF_DOUBT = 0.03
 TOLERANCE = 0.02
 """Training aims this share of the target inside it, and comes this near to a selected share.
 It has converged when a step promises this share of the loss that sampling noise costs."""
+
+Cells = Callable[[Case, Floats], Floats]
+"""The weights on the cells' rates that move a pair's value, on each of some sets."""
 
 
 class Pairs(NamedTuple):
@@ -53,66 +57,71 @@ def worst_pairs(
 ) -> tuple[Pairs, Floats]:
     """The pairs nearest to their limits, on about `most` sets for each constraint; and the share of
     each client's pull on the gaps that they cover."""
-    setup, anchors, shares = server.setup, server.anchors, server.known_shares
-    if shares is None and not setup.settings.certify:
-        shares = claims.rows.sum(axis=0)
+    setup, anchors = server.setup, server.anchors
     reference = None if anchors.reference is None else server.reference_claims(reference_yeses)
-    if optimism is not None:
-        claims = replace(claims, optimism=optimism)
-    elif holdout := setup.settings.holdout:  # only the held-out rows will speak for new people
-        claims = replace(claims, squares=claims.squares / holdout)
-    claims = replace(claims, shares=shares)
+    claims = _for_new_people(claims, optimism, server)
     reported = [(each, Rates(claims, each.members)) for each in setup.constraints if each.limit < 1]
     margin = margins([rates for _, rates in reported], new=True)
-    none = Pairs._make([*np.empty((3, 0)), np.empty((0, *claims.rows.shape)), np.empty(0, int)])
-
-    places = {id(each): place for place, each in enumerate(setup.constraints)}
-    overall = setup.strata.per_entry(pooled.overall)
     sure_rows = claims.sets.least(claims.people.sum(axis=1)) / len(setup.strata.answers)
+    pairs = [Pairs._make([*np.empty((3, 0)), np.empty((0, *claims.rows.shape)), np.empty(0, int)])]
 
-    def on(constraint: Constraint, rates: Rates, kept: Floats | None, tier: Bools) -> list[Pairs]:
+    def add(place: int, rates: Rates, tier: Bools, floor: float, cells: Cells) -> None:
+        """`floor` is the share of the room that a margin keeps, however wide it should be."""
+        constraint, strata = reported[place][0], len(setup.strata)
         room, wanted = _room(constraint, rates), margin(rates, constraint)
-        # A margin as wide as the target cannot be met, so it is given up gradually. Noisy counts
-        # keep half, or they would miss half of the time. Reference rows are there to certify.
-        floor = room if kept is None else room / 2 * (claims.noise > 0)
-        held = np.minimum(wanted, np.maximum(2 * (room - wanted), floor))
+        # A margin as wide as the target cannot be met, so it is given up gradually.
+        held = np.minimum(wanted, np.maximum(2 * (room - wanted), floor * room))
         cases = rates.worst(constraint, held, among=tier)
-        found = []
-        for case, (price, doubt) in zip(
-            cases, _prices(constraint, cases, claims, room, sure_rows), strict=True
-        ):
+        priced = _prices(constraint, cases, claims, room, sure_rows)
+        for case, (price, doubt) in zip(cases, priced, strict=True):
             sets, values = rates.rivals(constraint, case, max(most // len(cases), 1))
-            if kept is None:
-                cells = _overall_cells(constraint, case, overall)
-            else:
-                cells = _cells(constraint, rates, case, sets, kept)
-            prices = np.full(len(sets), price)
+            key = (place * strata + case.higher) * strata + case.lower
+            rooms, prices, keys = (np.full(len(sets), each) for each in (room, price, key))
             prices[0] += doubt
-            key = (places[id(constraint)] * len(setup.strata) + case.higher) * len(setup.strata)
-            rooms, keys = (np.full(len(sets), each) for each in (room, key + case.lower))
-            found.append(Pairs(values - constraint.limit, rooms, prices, cells, keys))
-        return found
+            pairs.append(Pairs(values - constraint.limit, rooms, prices, cells(case, sets), keys))
 
-    pairs, covered = [none], np.ones(len(claims.rows))
-    for constraint, rates in (each for each in reported if each[1].pairs.any()):
-        limited, kept = limit_rates(rates, _room(constraint, rates))
-        if not setup.settings.certify:
-            limited = Rates(
-                replace(limited.claims, sets=Sets(0, claims.sets.trusted)), rates.members
-            )
-        # Groups that liars could have invented must not crowd out those that surely exist.
-        # One that a reference lacks gets no benefit of the doubt.
-        met = rates.sure | (reference is None or rates.members @ reference.people[0] > 0)
-        sure = np.outer(rates.sure, rates.sure)
-        for tier in filter(np.any, rates.pairs & [sure, np.outer(met, met) & ~sure]):
+    covered = np.ones(len(claims.rows))
+    for place, (constraint, rates) in enumerate(reported):
+        for tier in _tiers(rates, reference):
             if reference and anchors.measure(constraint):
                 own = Rates(reference, rates.members, rates.compared)
                 if margin(own, constraint)[tier].max() < _room(constraint, own):  # enough rows
-                    pairs += on(constraint, own, None, tier)
+                    overall = setup.strata.per_entry(pooled.overall)
+                    add(place, own, tier, 1, partial(_overall_cells, constraint, overall))
                     continue
-            pairs += on(constraint, limited, kept, tier)
+            limited, kept = limit_rates(rates, _room(constraint, rates))
+            if not setup.settings.certify:
+                trusting = replace(limited.claims, sets=Sets(0, claims.sets.trusted))
+                limited = Rates(trusting, rates.members)
+            # Noisy counts keep half of the margin, or they would miss half of the time.
+            add(
+                place,
+                limited,
+                tier,
+                (claims.noise > 0) / 2,
+                partial(_cells, constraint, limited, kept),
+            )
             covered = np.minimum(covered, kept)
     return Pairs(*map(np.concatenate, zip(*pairs, strict=True))), covered
+
+
+def _for_new_people(claims: Claims, optimism: Floats | None, server: Server) -> Claims:
+    """The claims as the verdict will read them."""
+    settings, shares = server.setup.settings, server.known_shares
+    if shares is None and not settings.certify:
+        shares = claims.rows.sum(axis=0)
+    if optimism is not None:
+        return replace(claims, shares=shares, optimism=optimism)
+    # Only the held-out rows will speak for new people.
+    return replace(claims, shares=shares, squares=claims.squares / (settings.holdout or 1))
+
+
+def _tiers(rates: Rates, reference: Claims | None) -> Iterator[Bools]:
+    """Pairs of groups that surely exist, and then those that liars could have invented, which must
+    not crowd them out. A group that a reference lacks gets no benefit of the doubt."""
+    met = rates.sure | (reference is None or rates.members @ reference.people[0] > 0)
+    sure = np.outer(rates.sure, rates.sure)
+    return filter(np.any, rates.pairs & [sure, np.outer(met, met) & ~sure])
 
 
 def optimism(pooled: Pool, pushes: Floats, leverage: float, server: Server) -> Floats:
@@ -151,7 +160,7 @@ def _prices(
     return np.asarray(np.stack([PRICE * share, doubt * claimed], axis=1)[groups].min(axis=1))
 
 
-def _overall_cells(constraint: Constraint, case: Case, overall: Floats) -> Floats:
+def _overall_cells(constraint: Constraint, overall: Floats, case: Case, sets: Floats) -> Floats:
     """The reference says how far to go, and the clients which way. So it is not overfitted."""
     high, low = (overall * constraint.members[group] for group in case[:2])
     return (constraint.high * ratio(high, high.sum()) - constraint.low * ratio(low, low.sum()))[
@@ -159,7 +168,7 @@ def _overall_cells(constraint: Constraint, case: Case, overall: Floats) -> Float
     ]
 
 
-def _cells(constraint: Constraint, rates: Rates, case: Case, sets: Floats, kept: Floats) -> Floats:
+def _cells(constraint: Constraint, rates: Rates, kept: Floats, case: Case, sets: Floats) -> Floats:
     on_terms = constraint.high * rates.mix[case.higher] - constraint.low * rates.mix[case.lower]
     on_rows = ratio(on_terms, sets @ rates.rows) @ rates.terms
     own = sets[..., None] * rates.claims.rows * on_rows[:, None]
