@@ -19,6 +19,11 @@ def check_memory(task: Task, setup: Setup, request: Request, clients: int) -> No
     numbers = clients * sum(prod(field.shape) for field in task.form(setup, request).values())
     width = 8 if isinstance(setup.model, CompiledModel) else 4
     needed = numbers * width * (COPIES_IF_REPEATED if task.repeated else COPIES)
+    require_memory(needed, setup, clients)
+
+
+def require_memory(needed: int, setup: Setup, clients: int) -> None:
+    """Refuse to hold so many bytes for so many clients, if this machine has fewer."""
     if needed > installed():
         raise InputError(
             f"{clients:,} clients, {len(setup.strata):,} strata and {setup.model.size:,} "

@@ -121,6 +121,12 @@ def test_a_large_module_is_sketched_unasked_and_no_reply_holds_a_vector_for_each
     assert max(largest) == 1
 
 
+def test_averages_that_cannot_fit_in_memory_are_refused(monkeypatch):
+    monkeypatch.setattr("fairhold.federation.memory.installed", lambda: 600_000)
+    with pytest.raises(InputError, match="of memory"):
+        classify(clients=3, alpha=100.0)
+
+
 def test_a_network_does_not_diverge_on_rows_that_it_can_separate():
     assert classify(load_wine, options={}, rounds=None, clients=1).result.accuracy > 0.9
 

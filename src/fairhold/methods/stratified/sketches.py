@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fairhold.arrays import Floats, Ints, generator, ratio
+from fairhold.federation.memory import require_memory
 from fairhold.federation.messages import (
     Clients,
     Field,
@@ -58,6 +59,7 @@ def _commit(clients: Clients, request: Request) -> Fields:
     coefficients *= ratio(weights, np.bincount(cell, weights)[cell])
 
     if _AVERAGES not in cache:
+        require_memory(4 * (len(offsets) - 1) * model.size, setup, len(cohort.names))
         zeros = np.zeros((len(offsets) - 1, squared_size(model)), np.float32)
         cache[_AVERAGES], cache[_WEIGHT] = model.place(zeros), np.zeros(())
     momentum = setup.settings.momentum or MOMENTUM
