@@ -167,6 +167,14 @@ class Server:
         shares = self.anchors.population
         return None if shares is None else self.setup.strata.per_entry(shares)
 
+    def voted_label(self) -> np.intp:
+        """The commonest label, by one vote for each client, which false counts cannot outweigh.
+
+        Each pair of classes is voted on, and the one that wins most often is taken (Copeland).
+        """
+        held = self.setup.strata.by_label(self.roll.rows).sum(axis=1)
+        return np.argmax([np.sign(np.sign(own[:, None] - held).sum(0)).sum() for own in held.T])
+
     def require_majority(self, replies: Sized, asked: int) -> None:
         """Stop if so many replies are missing that Byzantine clients could outvote the rest."""
         missing = asked - len(replies)

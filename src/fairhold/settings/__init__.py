@@ -25,6 +25,7 @@ class TrainingSettings:
     __slots__ = ()
 
     method: str
+    model: str
     metric: Metric | tuple[Metric, ...]
     min_group: int
     select: float | None

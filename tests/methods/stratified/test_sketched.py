@@ -122,7 +122,7 @@ def test_a_large_module_is_sketched_unasked_and_no_reply_holds_a_vector_for_each
 
 
 def test_averages_that_cannot_fit_in_memory_are_refused(monkeypatch):
-    monkeypatch.setattr("fairhold.federation.memory.installed", lambda: 600_000)
+    monkeypatch.setattr("fairhold.federation.memory.installed", lambda: 500_000)
     with pytest.raises(InputError, match="of memory"):
         classify(clients=3, alpha=100.0)
 

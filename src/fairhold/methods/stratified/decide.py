@@ -13,7 +13,6 @@ from fairhold.errors import RunError
 from fairhold.federation.messages import Task
 from fairhold.federation.release import DECISION, GRID
 from fairhold.federation.server import Server
-from fairhold.methods.constant import voted_label
 from fairhold.methods.stratified import limit
 from fairhold.methods.stratified.anchors import at_reference
 from fairhold.methods.stratified.averaging import deviation
@@ -109,7 +108,7 @@ def _without_threshold(
     sets = server.claims(REPORT, report.positives, state.disproved).sets
     rows, sets = _mixes(pooled, sets, server)
     shares, held = strata.by_label(mix).sum(axis=0), strata.by_label(rows).sum(axis=1)
-    answer = int(shares.argmax() if len(rows) == 1 else voted_label(server))
+    answer = int(shares.argmax() if len(rows) == 1 else server.voted_label())
     # Where the sets disagree on the commonest class, no constant model is known to be a good one.
     strict = setup.model.has_intercept and (sets.least(held[:, [answer]] - held) >= 0).all()
     choices = (

@@ -21,6 +21,7 @@ from fairhold.methods.stratified.solver import Problem, Solver
 from fairhold.methods.stratified.state import Candidate, StratifiedState
 from fairhold.methods.stratified.tasks import HISTOGRAM, REPORT, steered
 from fairhold.metrics.bound import BATCH, Claims
+from fairhold.models import MODELS
 from fairhold.models.linear import Curvature, LinearModel
 from fairhold.settings import TrainingSettings
 
@@ -50,6 +51,8 @@ class Stratified(Method[StratifiedState]):
             )
         if settings.select and settings.cost != 1:
             raise InputError("--select and --cost each set the operating point. Give one of them.")
+        if settings.model in MODELS and not self.sketch:
+            _refuse_descent(settings)
 
     def sketches(self, setup: Setup) -> bool:
         """Whether the model is trained on sketches."""
@@ -103,7 +106,12 @@ def _refuse_unsuited(server: Server, sketches: bool) -> None:
         raise InputError("stratified.sketch is for networks. Add --model mlp, or a torch module.")
     if sketches and settings.select:
         raise InputError("--select needs whole gradients. Add --option stratified.sketch=false.")
-    if not sketches and (settings.momentum or settings.weight_decay or settings.constant_rate):
+    if not sketches:
+        _refuse_descent(settings)
+
+
+def _refuse_descent(settings: TrainingSettings) -> None:
+    if settings.momentum or settings.weight_decay or settings.constant_rate:
         raise InputError(
             "stratified has client momentum, weight decay and a constant rate only on a network's "
             "mini-batches. Add --option stratified.sketch=true."
