@@ -224,3 +224,11 @@ def test_no_groups_must_be_asked_for(tmp_path):
     assert model.result_.verdict == "unmeasured" and model.score(x, y) > 0.9
     model.save(tmp_path / "run")
     assert FederatedClassifier.load(tmp_path / "run").sensitive is False
+
+
+def test_a_dash_among_many_classes_keeps_its_rows():
+    x = np.random.default_rng(0).normal(size=(900, 2))
+    grade = np.array(["-", "low", "top"])[np.digitize(x.sum(axis=1), [-0.5, 0.5])]
+    model = FederatedClassifier(sensitive=False, n_clients=3, model="logistic").fit(x, grade)
+    assert model.result_.evaluation.rows == len(x)
+    assert model.score(x, grade) > 0.9

@@ -91,11 +91,20 @@ def test_one_class_against_the_rest():
         ({"group": LABELS[:300]}, "groups"),
         ({"test_images": IMAGES[:5]}, "'test_labels' is missing"),
         ({"test_images": IMAGES[:5, :7], "test_labels": LABELS[:5]}, "must be 8 × 8"),
+        ({"test_images": IMAGES[:5] / 255, "test_labels": LABELS[:5]}, "training are uint8"),
+        ({"images": IMAGES[:300, None]}, "channels come last"),
     ],
 )
 def test_bad_arrays_are_refused(change, message):
     with pytest.raises(InputError, match=message):
         sites_from_images(FEW | change, Settings())
+
+
+@pytest.mark.parametrize(("seen", "later"), [(IMAGES, IMAGES / 255), (IMAGES / 255, IMAGES)])
+def test_images_on_another_scale_than_in_training_are_not_predicted(seen, later):
+    model = train(FEW | {"images": seen[:300]}).model
+    with pytest.raises(InputError, match="divided by 255"):
+        model.predict(later)
 
 
 def test_files_that_are_pickled_or_damaged_are_refused(tmp_path):

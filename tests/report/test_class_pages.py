@@ -121,3 +121,17 @@ def test_a_site_whose_answers_do_not_add_up_to_its_rows_is_refused(run):
 def test_an_audit_refuses_what_needs_one_class_to_stand_out(run, options, message):
     with pytest.raises(InputError, match=message):
         audit(run.model, graded(), **options)
+
+
+def test_a_class_that_is_too_rare_to_compare_is_named_and_nobody_gets_it():
+    rare = pl.when(pl.int_range(pl.len()) % 80 == 0).then(pl.lit("rare")).otherwise("ill")
+    run = train_on(graded().with_columns(ill=rare), metric=("equal-opportunity",), **QUICK)
+    assert "too few of 'rare'." in " ".join(cautions(run.result)["It leaves out"])
+    assert re.search(r"\| rare \| \S+ \| 0\.0% \|", render_card(run.result, run.model))
+
+
+def test_a_miss_is_explained_where_the_largest_gap_is_undefined(run):
+    rows = graded(seed=1).filter(pl.col("ill") != "severe")
+    found = audit(run.model, rows, metric=("equal-opportunity",), max_gap=0.001)
+    assert (found.verdict, found.estimate) == ("missed", None)
+    assert "can be compared already miss" in render_card(found, run.model)

@@ -19,6 +19,7 @@ from fairhold.schema.images import ImageFormat
 from fairhold.settings import Settings
 
 TEST = "test_"
+_USUAL_CHANNELS = (1, 3, 4)  # grey, RGB and RGBA
 _COLUMNS = {"labels": "label", "groups": "group", "clients": "client"}
 _NAMES = [prefix + name for prefix in ("", TEST) for name in ("images", *_COLUMNS)]
 
@@ -89,6 +90,12 @@ def gather_images(arrays: Mapping[str, Any], seed: int) -> Images:
         if name not in arrays and name != f"{TEST}clients":
             raise InputError(f"The array {name!r} is missing.")
     form = ImageFormat.of(arrays["images"])
+    channels, height, _ = form.shape
+    if height in _USUAL_CHANNELS and channels > max(_USUAL_CHANNELS):
+        raise InputError(
+            f"Images of {form} would have {channels} channels. The channels come last, so for "
+            "N × C × H × W pass images.transpose(0, 2, 3, 1)."
+        )
     parts = [form.features(arrays[f"{prefix}images"]).dense for prefix in prefixes]
     sizes = list(map(len, parts))
     if not all(sizes):

@@ -15,7 +15,7 @@ from fairhold.errors import InputError
 from fairhold.objectives.strata import BINARY, stratum_of
 from fairhold.schema.classes import read_classes
 from fairhold.schema.comparison import compare_features, undeclared_codes
-from fairhold.schema.declared import declared_schema
+from fairhold.schema.declared import declared_classes, declared_schema
 from fairhold.schema.encoding import checked_labels
 from fairhold.schema.groups import Membership, parse_spec, read_membership
 from fairhold.schema.labels import class_names, merged_negatives, read_labels
@@ -109,7 +109,7 @@ def examine(frame: pl.DataFrame, origin: str, settings: DataSettings) -> Source:
 
 def _read_label(cells: Cells, settings: DataSettings) -> tuple[tuple[str | None, ...], Ints]:
     if settings.multiclass:
-        return read_classes(cells)
+        return read_classes(cells, declared_classes(settings))
     labels = read_labels(cells, settings.positive, ", or make each value a class with --multiclass")
     return class_names(cells, labels, settings.positive), labels
 

@@ -114,7 +114,8 @@ def _coverage(result: Assessment) -> Iterator[str]:
 
 def _gaps_in_coverage(result: Assessment, judged: Evaluation) -> Iterator[str]:
     rows = wording.own_rows(result)
-    of_label = "" if result.settings.metrics == ("spd",) else " of an outcome"
+    by_label, least = result.settings.metrics != ("spd",), result.settings.min_group
+    of_label = (" of some class" if judged.by_class else " of an outcome") * by_label
     for name, attribute in judged.attributes.items():
         if attribute.unknown:
             among = f"{attribute.unknown:,} of the {judged.rows:,} {rows}"
@@ -122,9 +123,14 @@ def _gaps_in_coverage(result: Assessment, judged: Evaluation) -> Iterator[str]:
         outside = result.small_groups.get(name, [])
         if small := [each for each in attribute.groups if each.group in outside and each.rows]:
             yield (
-                f"Groups by {name} with fewer than {result.settings.min_group} rows{of_label}: "
+                f"Groups by {name} with fewer than {least} rows{of_label}: "
                 f"{listed(map(_with_rate, small), 5)}."
             )
+            if by_label and (rare := classes.scarce(judged, name, outside, least)):
+                yield (
+                    f"They have too few of {quoted(rare)}. "
+                    "Merge a rare class with another, or lower --min-group."
+                )
         if unseen := [each.group for each in attribute.groups if not each.rows]:
             yield f"Groups by {name} with no {rows}, or too few to report on: {quoted(unseen)}."
         if outside and result.settings.protect:

@@ -181,6 +181,8 @@ def verdict(result: Assessment) -> str:
         text = f"{text.removesuffix(', and')}."
     else:
         text += f" could be up to {at_most(worst)}."
+    if result.verdict == "missed" and result.estimate is None:
+        text += " The rates that can be compared already miss the target."
     if result.new_bound is not None:
         text += (
             f" For new people it is at most {at_most(result.new_bound)}, "

@@ -23,12 +23,12 @@ def in_class_order(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(names, key=lambda name: natural(class_key(name))))
 
 
-def read_classes(cells: Cells) -> tuple[tuple[str, ...], Ints]:
+def read_classes(cells: Cells, declared: Sequence[str] = ()) -> tuple[tuple[str, ...], Ints]:
     """The classes that a table holds, and each row's index among them, or -1 where it has none."""
     if (spellings := cells.series.n_unique()) > 100 * MAX_CLASSES:
         raise _too_many(cells, spellings)  # Before any time goes into tidying them.
     distinct = cells.distinct
-    blank = frozenset() if "+" in distinct.values else DASHES
+    blank = frozenset() if "+" in distinct.values else DASHES - set(map(class_key, declared))
     names: dict[str, str] = {}
     for key, text in distinct.values.items():
         if key not in blank:
@@ -64,8 +64,13 @@ def check_classes(classes: Sequence[str]) -> None:
         raise InputError(f"A label needs 2 to {MAX_CLASSES} classes, not {len(classes):,}.")
     seen = set()
     for name in classes:
-        if (key := class_key(name)) in MISSING or len(name) > MAX_NAME:
-            raise InputError(f"{name[:60]!r} cannot be the name of a class.")
+        if len(name) > MAX_NAME:
+            raise InputError(f"The class {name[:60]!r} has a name of over {MAX_NAME} characters.")
+        if (key := class_key(name)) in MISSING:
+            raise InputError(
+                f"{name!r} cannot be the name of a class, since it means a missing value. "
+                "Rename it in the data."
+            )
         if key in seen:
             raise InputError(f"The class {name!r} is named twice.")
         seen.add(key)

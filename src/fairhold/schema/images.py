@@ -39,9 +39,15 @@ class ImageFormat(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def features(self, images: Any) -> Features:
         """A row for each of N × H × W [× C] images."""
-        pixels = _channels_first(images)
-        if pixels.shape[1:] != self.shape:
-            raise InputError(f"The images must be {self}, and these are {self.of(images)}.")
+        pixels, given = _channels_first(images), self.of(images)
+        if given.shape != self.shape:
+            raise InputError(f"The images must be {self}, and these are {given}.")
+        if given.divisor != self.divisor:
+            raise InputError(
+                f"These images are {pixels.dtype}, and those of training are "
+                f"{'not ' * (self.divisor == 1)}uint8. Only uint8 is divided by 255, so give "
+                "them the type and the scale of the training images."
+            )
         with np.errstate(over="ignore"):
             dense = np.divide(pixels, self.divisor, dtype=np.float32, order="C")
         dense = dense.reshape(len(dense), self.width)

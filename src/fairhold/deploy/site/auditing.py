@@ -16,6 +16,7 @@ from fairhold.deploy.site.table import Table, withheld_columns
 from fairhold.privacy.choice import guard_for
 from fairhold.privacy.settings import PrivacySettings
 from fairhold.schema.classes import places_among, read_classes
+from fairhold.schema.declared import declared_classes
 from fairhold.schema.groups import read_membership
 from fairhold.schema.labels import read_labels
 from fairhold.settings import Settings
@@ -46,7 +47,10 @@ def answer_audit(
     # A run's counts leave these rows out, so an audit's must, or the difference would count them.
     least, hidden = guard.least_rows(sites), guard.hidden_rows(sites)
     label = whole[policy.label]
-    labels = read_classes(label)[1] if policy.multiclass else read_labels(label, policy.positive)
+    if policy.multiclass:
+        labels = read_classes(label, declared_classes(sites.settings))[1]
+    else:
+        labels = read_labels(label, policy.positive)
     labelled = labels >= 0
     left_out = np.zeros(len(labelled), bool)
     left_out[labelled] = hidden
