@@ -135,3 +135,11 @@ def test_a_miss_is_explained_where_the_largest_gap_is_undefined(run):
     found = audit(run.model, rows, metric=("equal-opportunity",), max_gap=0.001)
     assert (found.verdict, found.estimate) == ("missed", None)
     assert "can be compared already miss" in render_card(found, run.model)
+
+
+def test_the_verdict_does_not_speak_for_a_class_that_was_left_out():
+    alone = (pl.col("site") == "west") & (pl.col("sex") == "F") & (pl.col("marker") > 1)
+    rows = graded().with_columns(ill=pl.when(alone).then(pl.lit("local")).otherwise("ill"))
+    run = train_on(rows, **QUICK)
+    assert "local" not in run.model.schema.classes
+    assert "one of the model's classes" in " ".join(cautions(run.result)["It leaves out"])

@@ -109,6 +109,8 @@ def _coverage(result: Assessment) -> Iterator[str]:
     yield from said
     if not said:
         yield f"Nobody in the {rows}: every group by {listed(result.gaps)} is covered."
+    if isinstance(result, Result) and result.settings.multiclass:
+        yield "The verdict is only for people who have one of the model's classes."
     yield "Other ways to group people were not examined."
 
 
