@@ -159,6 +159,11 @@ class Scaled(nn.Linear):
         return 1.01 * super().forward(x)
 
 
+def with_frozen_weights(layer):
+    layer.weight.requires_grad_(False)
+    return layer
+
+
 @pytest.mark.parametrize(
     ("module", "expected"),
     [
@@ -171,6 +176,8 @@ class Scaled(nn.Linear):
         (Scaled(WIDTH, 1), False),
         (nn.Sequential(nn.Linear(WIDTH, 1), nn.Hardtanh(-10, 10)), False),
         (nn.Sequential(nn.Linear(WIDTH, 3), nn.Linear(3, 1).requires_grad_(False)), False),
+        (nn.Sequential(nn.Linear(WIDTH, 3).requires_grad_(False), nn.Linear(3, 1)), True),
+        (with_frozen_weights(nn.Linear(WIDTH, 1)), False),
     ],
 )
 def test_it_knows_whether_its_last_parameter_is_an_intercept(module, expected):

@@ -32,7 +32,8 @@ class Model(ABC):
     outputs = 1
     """The logits of a row: one for two classes, and otherwise one for each class."""
     has_intercept = True
-    """Whether the last `outputs` parameters are added to the logits, one to each."""
+    """Whether the last `outputs` parameters are added to the logits, one to each, and every row has
+    the same logits when the others are 0."""
     buffers: Floats = np.empty(0)
     """Running statistics, such as BatchNorm's. They are agreed apart from the parameters."""
 

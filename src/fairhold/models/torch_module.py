@@ -273,7 +273,9 @@ class TorchModel(Model):
                     error -= error.mean(axis=1, keepdims=True)
                 if not (abs(error) <= rounding * (abs(before) + abs(shift))).all():
                     return False
-        return True
+        # Frozen weights could still read the rows, and the constant model would then not be one.
+        alone = self.logits(np.zeros(self.size), features)
+        return bool((alone == alone[..., :1]).all())
 
     def _stacked_gradients(
         self, features: Features, rows: Ints, coefficients: Floats
