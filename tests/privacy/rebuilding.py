@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace as change
 from scipy.linalg import orth
 from scipy.optimize import least_squares, linear_sum_assignment
-from scipy.special import expit
+from scipy.special import softmax
 
 from fairhold.methods.stratified.tasks import TEMPERATURE
 from fairhold.privacy.clipping import Clip
@@ -55,18 +55,23 @@ def attack(tap, largest, tries=3):
     from its own site's reports, and from those of a look-alike cell, with other rows of that site
     and label."""
     clients, random = tap.heard[0][1], np.random.default_rng(0)
-    cohort, model, shares = clients.cohort, clients.setup.model, ([], [])
+    cohort, model, shares = clients.cohort, _of_one_logit(clients.setup.model), ([], [])
     everyone = np.full((1, len(cohort.features)), 1 / len(cohort.features))
     usual = model.gradients(np.zeros(model.size), cohort.features, everyone, [0, everyone.size])[0]
     for cell in np.flatnonzero((cohort.counts >= clients.min_rows) & (cohort.counts <= largest)):
         own = np.arange(*cohort.cell_offsets[cell : cell + 2])
         others = random.permutation(np.setdiff1d(np.arange(len(cohort.features)), own))
-        unlike = 2 * (cohort.client != cohort.client[own[0]]) + (cohort.labels != cell % 2)
+        label = cell % cohort.classes
+        unlike = 2 * (cohort.client != cohort.client[own[0]]) + (cohort.labels != label)
         others = others[unlike[others].argsort(kind="stable")]
         for found, rows in zip(shares, (own, others[: len(own)]), strict=True):
-            claims = _rebuild(tap, _alone(clients, cell, rows), cell % 2, usual, random, tries)
+            claims = _rebuild(tap, _alone(clients, cell, rows), label, usual, random, tries)
             found += _agreement(claims, cohort.features.take(own)).tolist()
     return np.array(shares)
+
+
+def _of_one_logit(model):
+    return model.single if model.outputs > 1 else model
 
 
 def _alone(clients, cell, rows):
@@ -83,26 +88,41 @@ def _rebuild(tap, clients, label, usual, random, tries):
     rows, requests = counts.sum(), [request for _, _, request in tap.heard]
     replies = [tap.guard.respond(task, clients, request) for task, _, request in tap.heard]
     names = ("gradients", "rate_gradients")
-    sums = rows * np.array([each[name][0, counts.argmax()] for name in names for each in replies])
+    sent = np.concatenate([each[name][0, counts.argmax()] for name in names for each in replies])
+    by_logit = (-1, usual.size, model.outputs)
+    sums = rows * sent.reshape(by_logit).swapaxes(1, 2).reshape(-1, by_logit[1])
     protected = isinstance(tap.guard, Protector)
     clip = Clip.ball(model)
-    longest = clip.axes[0] if protected else np.inf
+    longest, deviation = clip.axes[0] if protected else np.inf, clip.protection * clip.reach
     _, strengths, directions = np.linalg.svd(sums, full_matrices=False)
     # Noise alone reaches σ(√rows + √columns), and fitting it would only make the claims worse.
-    clear = strengths > (clip.protection * np.sqrt(sums.shape).sum() if protected else 0)
+    clear = strengths > (deviation * np.sqrt(sums.shape).sum() if protected else 0)
     span = orth(np.vstack([directions[clear][:rows], usual]).T).T
     prior = np.tile(usual @ span.T, rows).ravel()
-    thetas = np.array([each.parameters for each in requests]) @ span.T
-    shifts = np.array([[each.values["threshold"]] for each in requests])
+    thetas = np.reshape([each.parameters for each in requests], by_logit).swapaxes(1, 2) @ span.T
+    shifts = np.array([[[each.values["threshold"]]] for each in requests])
     seen, intercept = sums @ span.T, span[:, -1]
 
     def terms(flat):
+        """The rows, their coefficients in each sum, and each coefficient's gradient in its row."""
         x = flat.reshape(rows, -1)
         weight = np.minimum(longest / np.linalg.norm(x, axis=1), 1)
-        p, s = expit(thetas @ x.T), expit((thetas @ x.T - shifts) / TEMPERATURE)
-        values = np.vstack([p - label, 4 * s * (1 - s)])
-        slopes = np.vstack([p * (1 - p), 4 * s * (1 - s) * (1 - 2 * s) / TEMPERATURE])
-        return x, values * weight, slopes * weight
+        p, s = _chances(thetas @ x.T), _chances((thetas @ x.T - shifts) / TEMPERATURE)
+        same, unit = np.eye(model.outputs)[..., None], 4 / clip.reach
+        right = np.equal(clients.setup.strata.answers, label)[:, None]
+        apart = same - s[:, None]
+        rates = s[:, :, None] * apart
+        bends = (
+            rates[:, :, None] * apart[:, :, :, None] - s[:, :, None, None] * rates[:, None]
+        ) / TEMPERATURE
+        values = [p - right, unit * rates]
+        slopes = [
+            np.einsum("tkmi,tmb->tkib", p[:, :, None] * (same - p[:, None]), thetas),
+            np.einsum("takmi,tmb->takib", unit * bends, thetas),
+        ]
+        values = np.vstack([each.reshape(-1, rows) for each in values])
+        slopes = np.vstack([each.reshape(-1, *x.shape) for each in slopes])
+        return x, values * weight, slopes * weight[:, None]
 
     def misfit(flat, noise):
         x, values, _ = terms(flat)
@@ -113,12 +133,12 @@ def _rebuild(tap, clients, label, usual, random, tries):
         x, values, slopes = terms(flat)
         unit = np.eye(len(span))
         direct = np.einsum("ti,ab->taib", values, unit)
-        through = np.einsum("ti,ia,tb->taib", slopes, x, np.vstack([thetas, thetas]))
+        through = np.einsum("tib,ia->taib", slopes, x)
         fit = (direct + through).reshape(-1, flat.size) / noise
         return np.vstack([fit, 10 * np.kron(np.eye(rows), intercept), np.eye(flat.size) / SPREAD])
 
     # The noise that is assumed falls by steps to the true one, which gets past most local minima.
-    noises = [clip.protection] if protected else np.geomspace(0.1, 1e-5, 5)
+    noises = [deviation] if protected else np.geomspace(0.1, 1e-5, 5)
     fits = []
     for _ in range(tries):
         flat = random.normal(prior, SPREAD)
@@ -127,6 +147,12 @@ def _rebuild(tap, clients, label, usual, random, tries):
             flat = fit.x
         fits.append(fit)
     return min(fits, key=lambda fit: fit.cost).x.reshape(rows, -1) @ span
+
+
+def _chances(logits):
+    """The softmax of reports × logits × rows. A lone logit stands against 0."""
+    lone = logits.shape[1] == 1
+    return softmax(np.pad(logits, ((0, 0), (0, int(lone)), (0, 0))), axis=1)[:, : logits.shape[1]]
 
 
 def _agreement(claims, truth):
