@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from fairhold.attacks import ATTACKS, Attack
 from fairhold.data.sites import sites_from_frame
 from fairhold.errors import InputError
+from fairhold.federation.tasks import CENSUS
 from fairhold.methods.stratified.tasks import REPORT
 from fairhold.settings import Settings
 from fairhold.simulation import simulate
@@ -121,6 +122,30 @@ def test_a_liar_is_disproved(lie, reason, monkeypatch):
     clients = train(workers(5000), attack="lying").result.clients
     assert all(client.excluded == client.attacker for client in clients)
     assert all(reason in client.reason for client in clients if client.attacker)
+
+
+@dataclass(frozen=True)
+class Usurping(Attack):
+    """Claims rows of the last class, with a long gradient that no check can disprove."""
+
+    def falsify(self, scene, task, request, replies):
+        if task is CENSUS:
+            replies["rows"][scene.attackers, -1] = 50
+        if task is REPORT:
+            replies["positives"][scene.attackers, -3:] = 50, 0, 0
+            errors = [2 / 3, 1 / 6, -5 / 6] if request.parameters.any() else [1 / 3, 1 / 3, -2 / 3]
+            replies["gradients"][scene.attackers, -1] = [*1e4 * np.sin(np.arange(9)), *errors]
+
+
+@pytest.mark.parametrize("honest_rows", [4, 12])
+def test_the_only_sender_of_a_rare_class_is_limited(honest_rows, monkeypatch):
+    monkeypatch.setitem(ATTACKS, "usurping", Usurping)
+    top = pl.col("band") == "top"
+    table = workers(5000).filter(~top | (top.cum_sum() <= honest_rows))
+    settings = {"sensitive": (), "drop": ("sex",), "classes": ("low", "middle", "top")}
+    clean, attacked = (train(table, **settings, attack=each).result for each in (None, "usurping"))
+    assert not any(client.excluded for client in attacked.clients if not client.attacker)
+    assert attacked.accuracy > clean.accuracy - 0.03
 
 
 def test_a_run_that_stops_short_of_the_target_is_moved_inside_it():

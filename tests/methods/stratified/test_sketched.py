@@ -13,6 +13,7 @@ from fairhold.attacks import ATTACKS, Attack
 from fairhold.data.sites import sites_from_frame
 from fairhold.errors import InputError
 from fairhold.federation.server import Server
+from fairhold.federation.tasks import CENSUS
 from fairhold.methods.stratified import sketched
 from fairhold.methods.stratified.sketches import COMMIT, SKETCH, sketch, squared_size
 from fairhold.models.mlp import MLP
@@ -95,6 +96,42 @@ def test_digits_are_learnt_under_label_skew_and_attack(attack, options, monkeypa
     result = classify(attack=attack, options=SKETCHED["options"] | options).result
     assert result.accuracy > 0.9
     assert not any(client.excluded for client in result.clients if not client.attacker)
+
+
+@dataclass(frozen=True)
+class Hiding(Attack):
+    """Commits to a long vector, and hides it behind its smallest cell, behind sketches that round
+    it away, or in a class of which no other client sends a vector."""
+
+    place: str = ""
+
+    def falsify(self, scene, task, request, replies):
+        (liar,) = np.flatnonzero(scene.attackers)
+        if task is CENSUS and self.place == "class":
+            replies["rows"][liar, 9] = 50
+        if task is COMMIT:
+            replies["gradient"][liar] *= -100
+        if task is SKETCH and self.place == "rounding":
+            replies["sketches"][liar, :, 1:] = 2.0**59 * (replies["sketches"][liar, :, 1:] != 0)
+        elif task is SKETCH:
+            rows = scene.clients.cohort.counts[liar]
+            cell = 9 if self.place == "class" else np.where(rows, rows, np.inf).argmin()
+            replies["sketches"][liar] = np.arange(10)[:, None] == cell
+
+
+def few_nines(return_X_y):
+    features, labels = load_digits(return_X_y=return_X_y)
+    kept = (labels < 9) | (np.cumsum(labels == 9) <= 12)
+    return features[kept], labels[kept]
+
+
+@pytest.mark.parametrize(
+    ("place", "load"), [("cell", load_digits), ("rounding", load_digits), ("class", few_nines)]
+)
+def test_a_long_vector_cannot_be_hidden(place, load, monkeypatch):
+    monkeypatch.setitem(ATTACKS, "hiding", Hiding)
+    options = SKETCHED["options"] | {"hiding.place": place}
+    assert classify(load, attack="hiding", options=options).result.accuracy > 0.93
 
 
 def test_the_target_is_met_on_mini_batches():

@@ -57,6 +57,7 @@ def vector_weights(
     Noise grows as the root of a client's rows, at the rate that the median client shows. Where
     liars could be most of a stratum's holders, its centre is the median of its label instead, and
     the holders may together depart from that by half: one of them may be a minority's only site.
+    Of many classes, liars could be most of one's holders too. Its centre is then 0.
     """
 
     def lengths(vectors: Floats) -> Floats:
@@ -76,7 +77,8 @@ def vector_weights(
     scaled, least = rows * np.repeat(scale, rows.shape[1] // parts), np.zeros(len(rows))
     if (alone := (held & ~shared).any(axis=1)).any():
         for own in np.equal.outer(range(strata.classes), strata.labels):
-            if (holders := held[:, own].any(axis=1)).any():
+            holders = held[:, own].any(axis=1)
+            if holders.sum() > 2 * sets.tolerate * (strata.classes > BINARY):
                 sums = np.einsum("is,isd->id", rows[:, own], values[:, own])[holders]
                 centre[own & ~shared] = coordinate_median(sums / (rows @ own)[holders, None])
         least = scaled * ~shared @ lengths(centre[:, None]) / (2 * min(alone.sum(), sets.tolerate))

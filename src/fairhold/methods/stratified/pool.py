@@ -12,6 +12,7 @@ from fairhold.methods.stratified.check import Report
 from fairhold.methods.stratified.solver import Metric
 from fairhold.methods.stratified.tasks import REPORT, steepest
 from fairhold.metrics.sets import Sets
+from fairhold.objectives.strata import BINARY
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,8 @@ def pool(
     trusting = upright if settings.weighting == "rows" else shares
     counted = rows * (shares * believed if settings.certify else trusting)[:, None]
     within, (gradients, change) = _means(losses, rows * sent * (shares * kept)[..., None])
+    if strata.classes > BINARY:  # a cell with no vector borrows one, as far as that is believed
+        counted *= np.where(sent | ~sent.any(axis=0), 1, (kept[0][:, None] * sent).max(axis=0))
 
     cells = _with_change(report.slopes, last.slopes, usable)
     if cells.size:

@@ -95,9 +95,11 @@ def weigh(report: Report, usable: Bools, sets: Sets, server: Server) -> tuple[Po
     """The limited reports, and each client's share in the step."""
     pooled = pool(report, report, usable, sets, np.asarray, server)
     rows = server.roll.mass * usable[:, None]
-    weights = pooled.weights * report.gradients.any(axis=(1, 2))
+    sizes, sketched = rows.sum(axis=1), (rows * report.gradients.any(axis=2)).sum(axis=1)
+    # A pull was measured on the cells that were sketched, so the rest add little to its weight.
+    weights = pooled.weights * np.minimum(limit.MULTIPLE * ratio(sketched, sizes), 1)
     if server.setup.settings.weighting == "rows":
-        weights *= limit.size_weights(rows, sets) * rows.sum(axis=1)
+        weights *= limit.size_weights(rows, sets) * sizes
     return pooled, ratio(weights, weights.sum())
 
 

@@ -26,6 +26,8 @@ from fairhold.models.base import Model
 
 SIDE = 32
 """A sketch is SIDE × SIDE. It keeps any vector's length to within about 18%, at one deviation."""
+LONGEST = 1e9
+"""The most that a sketch may hold. Beside more, a committed vector would be lost in rounding."""
 MOMENTUM = 0.9
 _AVERAGES, _WEIGHT = "stratified.averages", "stratified.weight"
 
@@ -99,6 +101,10 @@ def _sketch(clients: Clients, request: Request) -> Fields:
     return {"sketches": sketches}
 
 
+def _sketch_form(setup: Setup, request: Request) -> dict[str, Field]:
+    return {"sketches": Field((len(setup.strata), SIDE**2), low=-LONGEST, high=LONGEST)}
+
+
 def _count_form(setup: Setup, request: Request) -> dict[str, Field]:
     shape = (setup.strata.entries,)
     return {"positives": count_field(shape, Role.POSITIVES), "errors": Field(shape, low=-2, high=2)}
@@ -119,5 +125,5 @@ def _count(clients: Clients, request: Request) -> Fields:
 COMMIT = Task(
     "commit", lambda setup, _: {"gradient": Field((setup.model.size,), Role.GRADIENT)}, _commit
 )
-SKETCH = Task("sketch", lambda setup, _: {"sketches": Field((len(setup.strata), SIDE**2))}, _sketch)
+SKETCH = Task("sketch", _sketch_form, _sketch)
 COUNT = Task("count", _count_form, _count)
