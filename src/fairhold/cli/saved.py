@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -12,9 +12,6 @@ from fairhold.cli.options import Callback
 from fairhold.cli.terminal import compile_notice
 from fairhold.errors import InputError
 from fairhold.settings import Settings
-
-if TYPE_CHECKING:
-    pass
 
 out_file = click.option(
     "--out",

@@ -89,3 +89,21 @@ def test_the_estimate_leaves_out_a_client_that_sent_only_counts(attacked):
     result = attacked(ATTACKS["nan"])
     assert all(client.excluded == client.attacker for client in result.clients)
     assert result.estimate == result.training.attributes["sex"].gaps["spd"]
+
+
+def test_where_clients_count_equally_a_liar_gains_nothing_by_claiming_few_rows(monkeypatch):
+    @dataclass(frozen=True)
+    class Tiny(Attack):
+        def falsify(self, scene, task, request, replies):
+            if "mass" in replies:
+                replies["mass"][scene.attackers] *= 1e-6
+                replies["squares"][scene.attackers] *= 1e-12
+            if "gradients" in replies:
+                replies["positives"][scene.attackers] *= 1e-6
+                replies["gradients"][scene.attackers, :, 1] += 50
+
+    monkeypatch.setitem(ATTACKS, "tiny", Tiny)
+    rows = patients(8000, sites=numbered(7)).with_columns(weight=1.0)
+    settings = {"weight": "weight", "weighting": "clients", "model": "logistic", "max_gap": 1.0}
+    honest, attacked = (train_on(rows, attack=each, **settings).result for each in (None, "tiny"))
+    assert attacked.accuracy > honest.accuracy - 0.02

@@ -12,7 +12,6 @@ from fairhold.methods.stratified.check import Report
 from fairhold.methods.stratified.solver import Metric
 from fairhold.methods.stratified.tasks import REPORT, steepest
 from fairhold.metrics.sets import Sets
-from fairhold.objectives.strata import BINARY
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,11 @@ def pool(
     weight = limit.median(np.nan_to_num(report.means[..., -1], nan=1), sent)
     scores = np.nan_to_num(report.errors) + (strata.right * weight[:, None]).ravel()
     sizes = limit.size_weights(rows, sets)
-    upright = np.ones_like(sizes)
+    totals, upright = rows.sum(axis=1), np.ones_like(sizes)
+    # A pull is measured at the weight that the client has in the loss.
+    scales = (
+        sizes if settings.weighting == "rows" else ratio(limit.median(totals, totals > 0), totals)
+    )
     if sets.tolerate and server.setup.model.has_intercept:
         noise = deviation(server, coordinate=-1) / np.sqrt(report.rounds)
         upright = limit.reversal_weights(scores, people * sent, noise, sets, strata)
@@ -64,19 +67,19 @@ def pool(
         def solve_each(vectors: Floats) -> Floats:
             return solve(vectors.reshape(-1, size)).reshape(vectors.shape)
 
-        held = rows * sizes[:, None] * sent
+        held = rows * scales[:, None] * sent
         now, change = (limit.vector_weights(v, held, parts, solve_each, sets, strata) for v in both)
         return np.stack([now**power, np.minimum(now**power, change**2)])
 
     kept = kept_of(losses, 1, 1)
-    capped = rows * ratio(sizes * people.sum(axis=1), rows.sum(axis=1))[:, None]
+    capped = rows * ratio(sizes * people.sum(axis=1), totals)[:, None]
     believed = np.minimum(kept[0], limit.label_weights(strata.by_label(capped), sets) ** 2)
-    shares = upright * (sizes if settings.weighting == "rows" else ratio(1, rows.sum(axis=1)))
+    shares = upright * scales
     trusting = upright if settings.weighting == "rows" else shares
     counted = rows * (shares * believed if settings.certify else trusting)[:, None]
     within, (gradients, change) = _means(losses, rows * sent * (shares * kept)[..., None])
-    if strata.classes > BINARY:  # a cell with no vector borrows one, as far as that is believed
-        counted *= np.where(sent | ~sent.any(axis=0), 1, (kept[0][:, None] * sent).max(axis=0))
+    # A cell with no vector borrows one, as far as that is believed.
+    counted *= np.where(sent | ~sent.any(axis=0), 1, (kept[0][:, None] * sent).max(axis=0))
 
     cells = _with_change(report.slopes, last.slopes, usable)
     if cells.size:

@@ -29,7 +29,7 @@ SIDE = 32
 LONGEST = 1e9
 """The most that a sketch may hold. Beside more, a committed vector would be lost in rounding."""
 MOMENTUM = 0.9
-_AVERAGES, _WEIGHT = "stratified.averages", "stratified.weight"
+_AVERAGES = "stratified.averages"
 
 
 def sketch(vectors: Any, seed: int, model: Model) -> Floats:
@@ -63,9 +63,9 @@ def _commit(clients: Clients, request: Request) -> Fields:
     if _AVERAGES not in cache:
         require_memory(4 * (len(offsets) - 1) * model.size, setup, len(cohort.names))
         zeros = np.zeros((len(offsets) - 1, squared_size(model)), np.float32)
-        cache[_AVERAGES], cache[_WEIGHT] = model.place(zeros), np.zeros(())
+        cache[_AVERAGES] = model.place(zeros)
     momentum = setup.settings.momentum or MOMENTUM
-    cache[_WEIGHT] = momentum * cache[_WEIGHT] + 1
+    coefficients *= 1 - momentum
     cache[_AVERAGES] *= momentum
     model.add_gradients(request.parameters, features, coefficients, offsets, cache[_AVERAGES])
 
@@ -73,7 +73,7 @@ def _commit(clients: Clients, request: Request) -> Fields:
     shares = model.place(ratio(mass, mass.sum(axis=1, keepdims=True))[clients.shareable])
     ends = np.cumsum([0, *clients.shareable.sum(axis=1)]).tolist()
     means = [
-        model.fetch(shares[own] @ cache[_AVERAGES][own] / float(cache[_WEIGHT]))[: model.size]
+        model.fetch(shares[own] @ cache[_AVERAGES][own])[: model.size]
         for own in map(slice, ends, ends[1:])
     ]
     return {"gradient": np.stack(means)}
@@ -96,8 +96,8 @@ def _sketch(clients: Clients, request: Request) -> Fields:
     """A site that was restarted since it committed has nothing to sketch."""
     sketches, cache = np.zeros((*clients.cohort.counts.shape, SIDE**2)), clients.cache
     if _AVERAGES in cache:
-        sums = sketch(cache[_AVERAGES], int(request.values["seed"]), clients.setup.model)
-        sketches[clients.shareable] = sums / cache[_WEIGHT]
+        seed = int(request.values["seed"])
+        sketches[clients.shareable] = sketch(cache[_AVERAGES], seed, clients.setup.model)
     return {"sketches": sketches}
 
 
