@@ -147,7 +147,7 @@ def speed(
 @click.option("--method", "methods", multiple=True, default=METHODS)
 @click.option("--attack", "attacks", multiple=True, default=ATTACKS)
 @click.option("--attackers", "counts", multiple=True, default=(1, 2, 3, 4))
-@click.option("--seed", "seeds", multiple=True, default=(100,))
+@click.option("--seed", "seeds", multiple=True, default=(1000,))
 @click.option("--workers", default=2)
 @similarity
 @device

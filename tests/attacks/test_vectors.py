@@ -134,3 +134,10 @@ def test_the_honest_answer_is_not_changed_in_place():
     vectors = np.vstack([HONEST, [10, -10]])
     ask(adversary_of(clients_of(5, attack="sign-flip"), [4]), echo(vectors), np.zeros(2))
     assert_allclose(vectors[4], [10, -10])
+
+
+@pytest.mark.parametrize("attack", ["ipm-tuned", "alie-tuned"])
+def test_a_tuned_attack_leaves_diverged_training_for_the_server_to_find(attack):
+    with np.errstate(invalid="ignore"):
+        sent = crafted(attack, honest=HONEST + np.inf, own=((np.inf, np.inf),), method="fedavg")
+    assert not np.isfinite(sent).any()

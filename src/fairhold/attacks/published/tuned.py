@@ -64,6 +64,8 @@ class TunedAttack(SpreadAttack):
         honest = vectors.honest
         mean: Floats = honest.mean(axis=0)
         direction = self.direction(honest)
+        if not np.isfinite(direction).all():  # training has diverged, so there is nothing to search
+            return mean
         rows, method = [*vectors.sent, mean, direction], vectors.scene.clients.setup.settings.method
         if sketches(vectors.scene):
             short, aggregate = sketched_aggregation(vectors.scene, vectors.request, rows)
