@@ -11,6 +11,7 @@ import time
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from fairhold import Settings
 from fairhold.data.sites import sites_from_frame
@@ -47,6 +48,7 @@ def timed(method: str, **sizes: int) -> tuple[float, int]:
 
 
 def main() -> None:
+    threadpool_limits(1)  # a thread that spins while it waits would count as processor time
     rows = []
     for method in METHODS:
         timed(method)  # compiles
