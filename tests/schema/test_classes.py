@@ -132,6 +132,7 @@ def test_a_small_class_is_not_hidden_by_the_next_groups_rows(patients, settings)
 
 
 def test_a_private_summary_names_only_common_classes(patients, settings):
+    pytest.importorskip("dp_accounting")
     frame = staged(pl.concat([patients] * 20), ROW < 5, pl.lit("zq-secret"))
     chosen = settings(privacy_epsilon=8.0, rounds=1, holdout=0.0)
     schema = simulate(chosen, sites=sites_from_frame(frame, chosen)).model.schema
