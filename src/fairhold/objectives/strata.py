@@ -150,14 +150,9 @@ class Strata:
     def against_rest(self, values: Floats) -> Floats:
         """Sum a last axis of entries as if each counted answer's class were the positive one of
         two. The result ends in two axes: counted answers × strata of two classes."""
-        table = self.by_answer(values)
-        sides = [self.by_label(np.swapaxes(table * each, -1, -2)) for each in self._sides]
-        both = np.stack([each.sum(axis=-1) for each in sides], axis=-1)
+        sides = (self.by_answer(values) * each for each in (1 - self.right, self.right))
+        both = np.stack([self.by_label(each.mT).sum(axis=-1) for each in sides], axis=-1)
         return both.reshape(*both.shape[:-2], -1)
-
-    @property
-    def _sides(self) -> tuple[Floats, Floats]:
-        return 1 - self.right, self.right
 
     def comparisons(self, *metrics: Metric) -> list[Floats]:
         """The comparisons of every attribute, of which there must be one."""

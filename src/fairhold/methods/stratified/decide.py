@@ -54,12 +54,12 @@ def decide(
         mix = usable @ server.roll.mass
         return constant(int(setup.strata.by_label(mix).sum(axis=0).argmax()), mix, server)
     if setup.strata.classes == BINARY and setup.model.has_intercept:
-        return _at_best_threshold(report, pooled, state.optimism, state.disproved, server)
-    return _without_threshold(state, report, pooled, counting, server)
+        return _at_best_threshold(state, report, pooled, claims.sets, server)
+    return _without_threshold(state, report, pooled, claims.sets, counting, server)
 
 
 def _at_best_threshold(
-    report: Report, pooled: Pool, optimism: Floats | None, disproved: list[int], server: Server
+    state: StratifiedState, report: Report, pooled: Pool, sets: Sets, server: Server
 ) -> Decision:
     """Ask for the histograms, and fold the best threshold into the intercept."""
     clients, parameters, threshold = len(server.names), report.parameters.copy(), report.threshold
@@ -68,15 +68,16 @@ def _at_best_threshold(
     counts = replies.spread("scores", clients, np.nan).astype(float)
     counts[..., DECISION] = report.positives  # exact even where a histogram is blurred
     own = at_reference(HISTOGRAM, report, server)["scores"]
-    sets = server.claims(REPORT, report.positives, disproved).sets
     survival = _pooled_survival(counts, pooled, sets, server)
 
     @cache
     def examine(place: int) -> tuple[float, Floats]:
         # Training left a margin for noisy counts. A move on a blurred histogram needs its own.
         blur = place != DECISION and deviation(server) > 0
-        claims = replace(server.claims(REPORT, counts[..., place], disproved), noise=float(blur))
-        pairs, covered = worst_pairs(claims, own[..., place], pooled, optimism, server)
+        claims = replace(
+            server.claims(REPORT, counts[..., place], state.disproved), noise=float(blur)
+        )
+        pairs, covered = worst_pairs(claims, own[..., place], pooled, state.optimism, server)
         return float(pairs.prices @ pairs.excess.clip(0)), covered
 
     chosen = _choose(survival, pooled, sets, lambda place: examine(place)[0], server)
@@ -101,11 +102,10 @@ def constant(answer: int, mix: Floats, server: Server) -> Decision:
 
 
 def _without_threshold(
-    state: StratifiedState, report: Report, pooled: Pool, counting: Task, server: Server
+    state: StratifiedState, report: Report, pooled: Pool, sets: Sets, counting: Task, server: Server
 ) -> Decision:
     """Choose among the last model, the last that met every constraint, and the constant one."""
     setup, strata, mix = server.setup, server.setup.strata, pooled.mix / pooled.mix.sum()
-    sets = server.claims(REPORT, report.positives, state.disproved).sets
     rows, sets = _mixes(pooled, sets, server)
     shares, held = strata.by_label(mix).sum(axis=0), strata.by_label(rows).sum(axis=1)
     answer = int(shares.argmax() if len(rows) == 1 else server.voted_label())
